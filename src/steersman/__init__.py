@@ -1,0 +1,75 @@
+"""Decide under uncertainty, and know how sure the answer is.
+
+>>> import steersman as st
+>>> solution = st.solve(st.examples.gridworld(), discount=0.9)
+>>> round(solution.value((0, 0)), 6), solution.action((0, 0))
+(21.977485, 'E')
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from steersman import examples
+    from steersman.core.errors import InputError, NotConverged
+    from steersman.formats.files import load
+    from steersman.models.model import MDP, MRP
+    from steersman.models.policy import Policy
+    from steersman.planning.solution import Solution
+    from steersman.planning.solve import evaluate, solve
+    from steersman.planning.steps import (
+        expectation_backup,
+        greedy_policy,
+        optimality_backup,
+        q_from_v,
+        v_from_q,
+    )
+
+__all__ = [
+    "MDP",
+    "MRP",
+    "InputError",
+    "NotConverged",
+    "Policy",
+    "Solution",
+    "evaluate",
+    "examples",
+    "expectation_backup",
+    "greedy_policy",
+    "load",
+    "optimality_backup",
+    "q_from_v",
+    "solve",
+    "v_from_q",
+]
+
+# Numba, SciPy and Polars take most of a second to import, so each name waits for its first use.
+_HOMES = {
+    "core.errors": ("InputError", "NotConverged"),
+    "formats.files": ("load",),
+    "models.model": ("MDP", "MRP"),
+    "models.policy": ("Policy",),
+    "planning.solution": ("Solution",),
+    "planning.solve": ("evaluate", "solve"),
+    "planning.steps": (
+        "expectation_backup",
+        "greedy_policy",
+        "optimality_backup",
+        "q_from_v",
+        "v_from_q",
+    ),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "examples":
+        return import_module("steersman.examples")
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"steersman.{home}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'steersman' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

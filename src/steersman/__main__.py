@@ -1,0 +1,5 @@
+"""`python -m steersman`."""
+
+from steersman.cli.main import main
+
+raise SystemExit(main())

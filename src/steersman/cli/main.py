@@ -1,0 +1,42 @@
+"""The entry point: the verbs, and how a failure becomes one line and an exit code."""
+
+import io
+import sys
+
+import typer
+
+from steersman.cli import planning
+from steersman.core.errors import InputError, NotConverged, printable
+
+BAD_INPUT, NOT_CONVERGED = 2, 3
+
+app = typer.Typer(
+    help="Decide under uncertainty. Every answer comes with its error.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(planning.solve)
+app.command()(planning.evaluate)
+
+
+def main(args: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = sys.argv[1:] if args is None else args
+    try:
+        return app(args or ["--help"], prog_name="steersman", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        return _fail(error.format_message(), BAD_INPUT)
+    except InputError as error:
+        return _fail(str(error), BAD_INPUT)
+    except MemoryError:
+        return _fail("the model does not fit in memory", BAD_INPUT)
+    except NotConverged as error:
+        return _fail(f"not converged: {error}", NOT_CONVERGED)
+
+
+def _fail(message: str, code: int) -> int:
+    print(f"steersman: {printable(message)}", file=sys.stderr)
+    return code

@@ -1,0 +1,1 @@
+"""What every other layer stands on: errors, compilation, threads and tables."""

@@ -1,0 +1,36 @@
+"""The two ways in which a call can fail, and how users' text goes into a message."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+
+class InputError(ValueError):
+    """A model, file or argument is at fault. The message names the place and the cause."""
+
+
+class NotConverged(RuntimeError):  # noqa: N818
+    """The tolerance was not met. `solution` has the best bounds so far, which still hold."""
+
+    def __init__(self, message: str, solution: Any = None) -> None:
+        super().__init__(message)
+        self.solution = solution
+
+
+def quoted(value: object, width: int = 60) -> str:
+    """A user's value as part of a message: on one line, and short."""
+    text = repr(value)
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    """Some of a user's values, as part of a message."""
+    shown = [quoted(value) for _, value in zip(range(most + 1), values, strict=False)]
+    return ", ".join(shown if len(shown) <= most else [*shown[:most], "…"])
+
+
+def printable(name: object) -> str:
+    """A name as typed, except that no control character reaches the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e]", lambda c: ascii(c[0])[1:-1], str(name))

@@ -1,0 +1,68 @@
+"""Reading a whole file, compressed or not, and replacing one in a single step."""
+
+import os
+import secrets
+import shutil
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from steersman.core.errors import InputError
+
+MAX_BYTES = 2 << 30  # once unpacked: about 50 million rows of a model
+
+
+def read_bytes(path: Path) -> bytes:
+    """The contents of a file, unpacked if it is gzip, bzip2, xz, Zstandard or zip."""
+    try:
+        if path.stat().st_size <= MAX_BYTES:
+            with _opened(path) as stream:
+                data = stream.read(MAX_BYTES + 1)
+            if len(data) <= MAX_BYTES:
+                return data
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
+    except Exception as error:  # each decompressor has an error class of its own
+        raise InputError(f"{path}: cannot be unpacked: {error}") from None
+    raise too_large(path)
+
+
+def too_large(path: Path | str) -> InputError:
+    return InputError(f"{path}: holds more than the limit of {MAX_BYTES >> 30} GiB")
+
+
+def _opened(path: Path) -> IO[bytes]:
+    from xopen import xopen
+
+    if path.suffix.lower() != ".zip":
+        return xopen(path, "rb", threads=0)
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
+        files = [name for name in names if not name.endswith("/")]
+        if len(files) != 1:
+            raise InputError(f"{path}: holds {len(files)} files, not one")
+        return archive.open(files[0])
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A stream whose contents take the place of `path` only once they are whole and on disk."""
+    target = path.resolve()  # write through a link, and leave it a link
+    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as stream:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()

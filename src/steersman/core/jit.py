@@ -1,0 +1,73 @@
+"""Compilation of the hot loops, and a disk cache that cannot go stale."""
+
+import contextlib
+import functools
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    """Compile a function on first use, with IEEE arithmetic, to run without the GIL.
+
+    Kernels check no bounds, so validate before entering one. Let them return only scalars:
+    a Ctrl-C that lands while Numba wraps a returned array comes out as a SystemError.
+    """
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    with contextlib.suppress(RuntimeError):  # raised when no folder is writable
+        compiled._cache = _Cache(function)
+    return cast(F, compiled)
+
+
+def inline(function: F) -> F:
+    """Compile a helper into each kernel that calls it."""
+    return cast(F, numba.njit(function, error_model="numpy", forceinline=True))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask the processor to fetch array[index] into its cache. Harmless if that is out of range."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.gep(data, [context.cast(builder, args[1], index, numba.intp)])
+        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # to read, to keep, and as data
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *flags])
+
+    return numba.void(array, index), emit
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba watches only a kernel's own file, and so misses an edit to a helper that it calls."""
+
+    def _index_key(self, signature: object, codegen: object) -> tuple[object, ...]:
+        return (*super()._index_key(signature, codegen), _fingerprint())
+
+
+@functools.cache
+def _fingerprint() -> str:
+    """A hash of every source file of the package that holds compiled code."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return hashlib.sha256(b"".join(text for text in sources if b"core.jit" in text)).hexdigest()
+
+
+if hasattr(os, "register_at_fork"):
+    # A child forked while another thread compiles would wait for that thread for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )

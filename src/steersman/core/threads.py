@@ -1,0 +1,97 @@
+"""Running kernels on several cores.
+
+The workers are plain daemon threads. Numba's own `prange` dies in a forked child and aborts
+when two threads call it, and the standard pool refuses work once the main thread has ended.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from queue import Empty, SimpleQueue
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+
+from steersman.core.arrays import Integers
+from steersman.core.errors import InputError
+
+T = TypeVar("T")
+Shares: TypeAlias = Sequence[tuple[int, int]]
+_Job: TypeAlias = tuple[Callable[[], Any], SimpleQueue[Any]]
+
+WORK_PER_THREAD = 100_000  # multiply-adds; waking a thread for fewer costs more than it saves
+
+
+@functools.cache
+def thread_count() -> int:
+    """The cores that this process may use, or the number in STEERSMAN_THREADS."""
+    if setting := os.environ.get("STEERSMAN_THREADS"):
+        if not (setting.isdecimal() and 1 <= int(setting) <= 1024):
+            raise InputError(f"STEERSMAN_THREADS must be from 1 to 1024, not {setting!r}")
+        return int(setting)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def even_shares(items: int, work: int) -> Shares:
+    """Cut range(items) into a (start, stop) for each thread that `work` can keep busy."""
+    parts = max(1, min(thread_count(), work // WORK_PER_THREAD))
+    return [(items * part // parts, items * (part + 1) // parts) for part in range(parts)]
+
+
+def shares(ptr: Integers) -> Shares:
+    """The same for items of uneven size, where item i has ptr[i + 1] − ptr[i] units of work."""
+    work = int(ptr[-1])
+    marks = [ptr.dtype.type(start) for start, _ in even_shares(work, work)[1:]]
+    return list(pairwise([0, *(int(np.searchsorted(ptr, mark)) for mark in marks), len(ptr) - 1]))
+
+
+def in_parallel(function: Callable[..., T], parts: Shares, *args: object) -> list[T]:
+    """`function(*args, start, stop)` for each share, the first of them on this thread."""
+    replies: list[SimpleQueue[Any]] = []
+    for part in parts[1:]:
+        replies.append(SimpleQueue())
+        _workers().put((functools.partial(function, *args, *part), replies[-1]))
+    return [function(*args, *parts[0]), *(_result(reply.get()) for reply in replies)]
+
+
+def interruptibly(call: Callable[[], T], while_waiting: Callable[[], None]) -> T:
+    """Run a long call into a compiled library on the side, so that Ctrl-C still gets through."""
+    reply: SimpleQueue[Any] = SimpleQueue()
+    threading.Thread(target=_answer, args=(call, reply), daemon=True).start()
+    while True:
+        try:
+            return cast(T, _result(reply.get(timeout=0.1)))
+        except Empty:
+            while_waiting()
+
+
+@functools.cache
+def _workers() -> SimpleQueue[_Job]:
+    jobs: SimpleQueue[_Job] = SimpleQueue()
+    for _ in range(thread_count() - 1):
+        threading.Thread(target=_serve, args=(jobs,), daemon=True, name="steersman").start()
+    return jobs
+
+
+def _serve(jobs: SimpleQueue[_Job]) -> None:
+    while True:
+        _answer(*jobs.get())
+
+
+def _answer(call: Callable[[], Any], reply: SimpleQueue[Any]) -> None:
+    try:
+        reply.put(call())
+    except BaseException as error:
+        reply.put(error)
+
+
+def _result(reply: Any) -> Any:
+    if isinstance(reply, BaseException):
+        raise reply
+    return reply
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_workers.cache_clear)  # threads do not survive a fork

@@ -1,0 +1,128 @@
+"""Models from tables with a row for each outcome."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from steersman.core.arrays import Integers, first
+from steersman.core.errors import InputError, listed, quoted
+from steersman.core.tables import Column, Table, read_table
+from steersman.formats.columns import ACTION, COST, NEXT_STATE, PROBABILITY, REWARD, STATE, optional
+from steersman.models.draft import NO_ACTIONS, Draft
+from steersman.models.model import MDP, MRP, one_or_many
+from steersman.models.names import Names
+
+# CRAAM keeps several versions of a model in one file, told apart by this column.
+_VERSION = Column("idoutcome", "idmodel", required=False)
+_COLUMNS = (
+    STATE,
+    optional(ACTION),
+    NEXT_STATE,
+    optional(PROBABILITY),
+    optional(REWARD),
+    COST,
+    _VERSION,
+)
+
+
+def read_model(
+    source: Any,
+    columns: Mapping[str, str] | None,
+    sheet: str | None,
+    terminal: Iterable[Hashable],
+    start: Any,
+) -> MDP | MRP:
+    table = read_table(source, _COLUMNS, columns, sheet)
+    paid, terminal = _reward_column(table, columns or {}), one_or_many(terminal)
+    _drop_bare_states(table)
+    _refuse_several_models(table)
+    probability, reward = table.numbers("probability", default=1.0), table.numbers(paid)
+    found, (state, successor) = table.names("state", "next_state")
+    states, actions, action = Names("state", tuple(found)), NO_ACTIONS, np.zeros_like(state)
+    if "action" in table:
+        found, (action,) = table.names("action")
+        actions = Names("action", tuple(found))
+    meant = [states.find(name) for name in [*terminal, start]]
+    _refuse_typos(table, states, state, successor, meant)
+
+    draft = Draft.of_outcomes(
+        states, actions, (state, action, successor, probability, reward), table.place
+    )
+    draft = replace(draft, costs=paid == "cost", notes=table.notes)
+    try:
+        model = (MDP if actions else MRP).from_draft(draft, terminal)
+    except InputError as error:
+        raise InputError(f"{error}{_absent_columns(table)}") from None
+    return model if start is None else model.with_start(start)
+
+
+def _reward_column(table: Table, mapping: Mapping[str, str]) -> str:
+    offered = [name for name in ("reward", "cost") if name in table]
+    chosen = [name for name in offered if name in mapping] or offered
+    if not chosen:
+        raise table.header.lacks(["reward", "cost"], table.source)
+    if len(chosen) > 1:
+        raise table.error(
+            None, "has both a reward and a cost; keep one, or choose with columns= (--columns)"
+        )
+    return chosen[0]
+
+
+def _drop_bare_states(table: Table) -> None:
+    """People list a terminal state with nothing after it. That says no more than no row would."""
+    bare = table.empty(*(column.name for column in _COLUMNS[1:]))
+    if bare.any():
+        table.drop(bare & table.recurs("state", "next_state"))
+
+
+def _refuse_several_models(table: Table) -> None:
+    if _VERSION.name in table:
+        versions, (version,) = table.names(_VERSION.name)
+        if (row := first(version != version[0])) is not None:
+            raise table.error(
+                row,
+                f"the idoutcome column tells {len(versions)} models apart; keep the rows of one",
+            )
+
+
+def _refuse_typos(
+    table: Table, states: Names, state: Integers, successor: Integers, meant: list[int | None]
+) -> None:
+    """A state that is never left, or never entered, and is all but spelt as another one."""
+    if not isinstance(states[0], str):
+        return
+    plain = pl.Series(list(states)).str.normalize("NFKC").str.to_lowercase()
+    plain = plain.str.replace_all(r"\s+", " ").str.replace(r"(.)(\.0*|,0+)$", "$1")
+    left, entered = (np.bincount(codes, minlength=len(states)) > 0 for codes in (state, successor))
+    alike = defaultdict(list)
+    for s in plain.is_duplicated().arg_true():
+        alike[plain[s]].append(s)
+    for group in alike.values():
+        for s in sorted(set(group).difference(meant), key=lambda s: (left[s], s)):
+            if left[s] and entered[s]:
+                continue
+            row = first((state if left[s] else successor) == s)
+            name, other = quoted(states[s]), quoted(states[group[group[0] == s]])
+            symptom, escape = (
+                ("is never entered", "start") if left[s] else ("has no rows", "terminal")
+            )
+            raise table.error(
+                row,
+                f"state {name} {symptom}, and looks like a typo for {other};"
+                f" if it is not, name it in {escape}= (--{escape})",
+            )
+
+
+def _absent_columns(table: Table) -> str:
+    """Why a state's probabilities might add up to more than 1."""
+    absent = [name for name in ("action", "probability") if name not in table]
+    if not absent:
+        return ""
+    unused = f"; not used: {listed(table.header.unused)}" if table.header.unused else ""
+    return f" (the table has no {' or '.join(absent)} column{unused})"

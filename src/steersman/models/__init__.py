@@ -1,0 +1,1 @@
+"""Models and policies: valid once built, then immutable."""

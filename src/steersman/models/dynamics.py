@@ -1,0 +1,51 @@
+"""The arrays of a valid model, in the form that kernels take."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from steersman.core.arrays import Floats, Indices
+from steersman.models.rows import Rows
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class Rounding(NamedTuple):
+    """How far the stored numbers can be from the exact model that the bounds are about."""
+
+    row: float = 0.0  # Σ |stored − exact| over the probabilities of any row
+    relative: float = 0.0  # each r(s, a) is off by at most relative·|r(s, a)| + absolute
+    absolute: float = 0.0
+    terms: int = 0  # the most outcomes in one row, each of which adds a rounding to a sum
+
+
+class Dynamics(NamedTuple):
+    """State s has the state-action pairs state_ptr[s]:state_ptr[s + 1]; a terminal has none."""
+
+    state_ptr: Indices
+    rewards: Floats  # r(s, a), for each pair
+    row_of: Indices  # for each pair, which of the rows is its p(· | s, a)
+    rows: Rows
+
+    @property
+    def n_states(self) -> int:
+        return len(self.state_ptr) - 1
+
+    def lengths(self) -> Indices:
+        """The number of outcomes of each pair."""
+        return (self.rows.end - self.rows.begin).take(self.row_of)
+
+    def matrix(self, pairs: Indices | slice = slice(None)) -> csr_array:
+        """A new sparse matrix p(s' | s, a), with a row for each of `pairs`."""
+        from scipy.sparse import csr_array
+
+        rows = self.rows.take(self.row_of[pairs])
+        ptr, outcomes = rows.outcomes()
+        successors = rows.successors[outcomes].view(np.int32)
+        entries = rows.probabilities[outcomes], successors, ptr.astype(np.int32)
+        matrix = csr_array(entries, shape=(len(rows.begin), self.n_states))
+        matrix.sum_duplicates()
+        return matrix

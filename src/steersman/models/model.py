@@ -1,0 +1,361 @@
+"""Markov reward and decision processes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
+
+import numpy as np
+
+from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen, owners
+from steersman.core.errors import InputError, listed, quoted
+from steersman.models.draft import Draft, actions_of_pairs
+from steersman.models.dynamics import Dynamics, Rounding
+from steersman.models.functions import MAX_STATES, Actions, Outcomes, explore
+from steersman.models.names import Names
+from steersman.models.policy import Policy
+from steersman.models.start import start_distribution
+
+if TYPE_CHECKING:
+    import polars as pl
+    from scipy.sparse import csr_array
+
+    from steersman.models.matrices import Layout
+
+Labels: TypeAlias = Iterable[Hashable]
+Joint: TypeAlias = dict[tuple[Any, float], float]
+
+
+class Model:
+    """What MRPs and MDPs share. A model owns its numbers, and never changes.
+
+    A reward is paid on the step that leaves a state, and the first step is not discounted.
+    A terminal state has no actions, and its value is 0. Every builder takes:
+
+    - `terminal`: states to make terminal, whatever transitions they were given;
+    - `start`: a state, a mapping of states to chances, a chance for every state, or a table.
+    """
+
+    states: Names
+    actions: Names
+    dynamics: Dynamics
+    rounding: Rounding
+    rescaled: int  #: how many rows did not quite sum to 1, and were divided by their sum
+    costs: bool  #: whether the table called its rewards costs, which `solve` then minimises
+    notes: tuple[str, ...]  #: what the reader of the table passed over or assumed
+    _pair_actions: Indices | None
+
+    @staticmethod
+    def from_table(
+        table: Any,
+        *,
+        columns: Mapping[str, str] | None = None,
+        sheet: str | None = None,
+        terminal: Labels = (),
+        start: Any = None,
+    ) -> MDP | MRP:
+        """From a Polars or pandas frame, or a CSV, TSV, Excel or Parquet file.
+
+        Each row is an outcome: state, action, next_state, probability, reward. With no action
+        column the model is an MRP. `columns` maps these names to the table's own, where they
+        are not common ones, and `sheet` picks a sheet of a workbook.
+        """
+        from steersman.formats.model_table import read_model
+
+        return read_model(table, columns, sheet, terminal, start)
+
+    @classmethod
+    def from_draft(cls, draft: Draft, terminal: Labels = (), start: Any = None) -> Self:
+        """For builders: validate a draft, and copy it."""
+        model = cls.__new__(cls)
+        model._adopt(draft, terminal, start)
+        return model
+
+    def _adopt(self, draft: Draft, terminal: Labels, start: Any) -> None:
+        draft = draft.without_idle_pairs(one_or_many(terminal))
+        dynamics, rounding, rescaled = draft.checked()
+        fields = vars(self)
+        fields.update(states=draft.states, actions=draft.actions, _pair_actions=draft.pair_actions)
+        fields.update(dynamics=dynamics, rounding=rounding, rescaled=rescaled)
+        fields.update(costs=draft.costs, notes=draft.notes)
+        if start is not None:
+            fields.update(start=start_distribution(self.states, start))
+
+    def with_start(self, start: Any) -> Self:
+        """The same model with another start distribution."""
+        model = type(self).__new__(type(self))
+        vars(model).update(vars(self), start=start_distribution(self.states, start))
+        return model
+
+    @cached_property
+    def start(self) -> Floats:
+        """The chance to start in each state: uniform over those not terminal, unless given."""
+        return frozen(~self.is_terminal / np.count_nonzero(~self.is_terminal))
+
+    @property
+    def n_states(self) -> int:
+        return len(self.states)
+
+    @property
+    def n_pairs(self) -> int:
+        """The number of state-action pairs. In an MRP, each state but the terminals has one."""
+        return len(self.dynamics.rewards)
+
+    @cached_property
+    def n_transitions(self) -> int:
+        return int(self.dynamics.lengths().sum())
+
+    @cached_property
+    def is_terminal(self) -> Mask:
+        return frozen(np.equal(np.diff(self.dynamics.state_ptr), 0))
+
+    @property
+    def terminal_states(self) -> tuple[Any, ...]:
+        return tuple(self.states[s] for s in np.flatnonzero(self.is_terminal))
+
+    @cached_property
+    def pair_states(self) -> Indices:
+        """For each pair, the position of its state in `states`."""
+        return frozen(owners(self.dynamics.state_ptr))
+
+    def pairs_in(self, state: Hashable) -> slice:
+        """Where a state's pairs are in any array that has an entry for each pair."""
+        s = self.states.index(state)
+        return slice(*self.dynamics.state_ptr[s : s + 2].tolist())
+
+    def transition_matrix(self) -> csr_array:
+        """A new sparse matrix p(s' | s, a), with a row for each pair."""
+        return self.dynamics.matrix()
+
+    def to_frame(self) -> pl.DataFrame:
+        """The model as a table of outcomes, which `from_table` reads."""
+        from steersman.views.frames import model_frame
+
+        return model_frame(self)
+
+    def _joint(self, pair: int) -> Joint:
+        rows, row = self.dynamics.rows, self.dynamics.row_of[pair]
+        joint: Joint = defaultdict(float)
+        for k in range(rows.begin[row], rows.end[row]):
+            reward = rows.rewards[k] if len(rows.rewards) else self.dynamics.rewards[pair]
+            joint[self.states[rows.successors[k]], float(reward)] += float(rows.probabilities[k])
+        return dict(joint)
+
+    def _expected_reward(self, joint: Joint, next_state: Hashable) -> float:
+        target = self.states[self.states.index(next_state)]
+        paid = {reward: p for (state, reward), p in joint.items() if state == target}
+        if not paid:
+            raise InputError(f"the chance of going to {quoted(target)} is 0, so it has no reward")
+        return sum(reward * (p / sum(paid.values())) for reward, p in paid.items())
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError(f"a model is immutable, so its {name!r} cannot be changed")
+
+    __delattr__ = __setattr__
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """A copy, or a model sent to another process, is read-only too."""
+        vars(self).update({name: _refrozen(value) for name, value in fields.items()})
+
+    def __repr__(self) -> str:
+        actions = f"{len(self.actions):,} actions, " if self.actions else ""
+        sizes = f"{self.n_states:,} states, {actions}{self.n_transitions:,} transitions"
+        return f"<{'MDP' if self.actions else 'MRP'} with {sizes}>"
+
+
+class MRP(Model):
+    """A Markov reward process, whose values solve V = R + γPV.
+
+    `P` is a square matrix, dense or sparse. `r` has the reward for leaving each state, or is
+    a matrix with the reward of each transition. A row of zeros that pays 0 is a terminal state.
+    """
+
+    def __init__(
+        self,
+        P: Any,
+        r: Any,
+        *,
+        states: Labels | None = None,
+        terminal: Labels = (),
+        start: Any = None,
+    ) -> None:
+        from steersman.models.matrices import of_chain
+
+        self._adopt(of_chain(P, r, states), terminal, start)
+
+    def outcomes(self, state: Hashable) -> Joint:
+        """p(s', r | s), as {(next state, reward): probability}."""
+        pairs = self.pairs_in(state)
+        return self._joint(pairs.start) if pairs.start < pairs.stop else {}
+
+    def transitions(self, state: Hashable) -> dict[Any, float]:
+        """p(s' | s), as {next state: probability}."""
+        return _marginal(self.outcomes(state))
+
+    def reward(self, state: Hashable, next_state: Hashable = None) -> float:
+        """The expected reward r(s), or r(s, s')."""
+        if next_state is None:
+            return float(self.dynamics.rewards[self.pairs_in(state)].sum())
+        return self._expected_reward(self.outcomes(state), next_state)
+
+
+class MDP(Model):
+    """A Markov decision process, with the dynamics p(s', r | s, a). Use a `from_…` builder."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError("build an MDP with from_table, from_arrays, from_pairs or from_function")
+
+    @classmethod
+    def from_pairs(
+        cls,
+        P: Any,
+        r: Any,
+        state_ptr: Any,
+        *,
+        states: Labels | None = None,
+        actions: Labels | None = None,
+        terminal: Labels = (),
+        start: Any = None,
+    ) -> MDP:
+        """From a matrix [pairs, states], where state s has the rows state_ptr[s]:state_ptr[s + 1].
+
+        `r` has a reward for each row, or for each entry of `P`. Each state's actions are
+        numbered from 0, or take their names from `actions` in order.
+        """
+        from steersman.models.matrices import of_pairs
+
+        return cls.from_draft(of_pairs(P, r, state_ptr, states, actions), terminal, start)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        P: Any,
+        R: Any,
+        layout: Layout | None = None,
+        *,
+        s_indices: Any = None,
+        a_indices: Any = None,
+        states: Labels | None = None,
+        actions: Labels | None = None,
+        terminal: Labels = (),
+        start: Any = None,
+    ) -> MDP:
+        """From P[a, s, s'] ("action-first", as pymdptoolbox) or P[s, a, s'] ("state-first").
+
+        `P` may be a list of sparse matrices, and needs `layout` only where both would fit.
+        `R` is R[s], R[s, a] or shaped as `P`; −inf marks an action that is not available.
+        With `s_indices` and `a_indices`, as in QuantEcon, `P` and `R` have a row for each pair.
+        """
+        from steersman.models.matrices import of_arrays, of_listed_pairs
+
+        if s_indices is None and a_indices is None:
+            draft = of_arrays(P, R, layout, states, actions)
+        else:
+            draft = of_listed_pairs(P, R, s_indices, a_indices, states, actions)
+        return cls.from_draft(draft, terminal, start)
+
+    @classmethod
+    def from_function(
+        cls, start: Any, actions: Actions, outcomes: Outcomes, *, max_states: int = MAX_STATES
+    ) -> MDP:
+        """From every state that can be reached from `start`, a state or a mapping of chances.
+
+        `actions(s)` lists a state's actions, and none if it is terminal; a plain list serves
+        for all states. `outcomes(s, a)` yields (probability, next state, reward).
+        """
+        draft = explore(
+            start if isinstance(start, Mapping) else [start], actions, outcomes, max_states
+        )
+        return cls.from_draft(draft, start=start)
+
+    def under(self, policy: Any) -> MRP:
+        """The MRP that results from following a policy, given in any form of `Policy.of`."""
+        return _Induced.of(Policy.of(self, policy), self.start)
+
+    @cached_property
+    def pair_actions(self) -> Indices:
+        """For each pair, the position of its action in `actions`."""
+        return actions_of_pairs(self.dynamics.state_ptr, self._pair_actions)
+
+    @property
+    def pairs(self) -> list[tuple[Any, Any]]:
+        """Every (state, action), in the order of `q` and of all other arrays over pairs."""
+        both = zip(self.pair_states.tolist(), self.pair_actions.tolist(), strict=True)
+        return [(self.states[s], self.actions[a]) for s, a in both]
+
+    def actions_in(self, state: Hashable) -> tuple[Any, ...]:
+        """A(s), the actions that are available in a state."""
+        return tuple(self.actions[a] for a in self.pair_actions[self.pairs_in(state)])
+
+    def pair(self, state: Hashable, action: Hashable) -> int:
+        """The position of (state, action) in `pairs`."""
+        pairs = self.pairs_in(state)
+        for offset in np.flatnonzero(self.pair_actions[pairs] == self.actions.index(action)):
+            return int(pairs.start + offset)
+        available = listed(self.actions_in(state)) or "none, as it is terminal"
+        raise InputError(
+            f"state {quoted(state)} has no action {quoted(action)}; it has {available}"
+        )
+
+    def find_pairs(self, states: Integers, actions: Integers) -> Integers:
+        """`pair` for many positions in `states` and `actions`, with −1 where there is none."""
+        known = self.pair_states.astype(np.int64) * len(self.actions) + self.pair_actions
+        wanted = states.astype(np.int64) * len(self.actions) + actions.astype(np.int64)
+        found = np.searchsorted(known, wanted).clip(max=self.n_pairs - 1)
+        return np.where(known[found] == wanted, found, -1)
+
+    def outcomes(self, state: Hashable, action: Hashable) -> Joint:
+        """p(s', r | s, a), as {(next state, reward): probability}."""
+        return self._joint(self.pair(state, action))
+
+    def transitions(self, state: Hashable, action: Hashable) -> dict[Any, float]:
+        """p(s' | s, a), as {next state: probability}."""
+        return _marginal(self.outcomes(state, action))
+
+    def reward(self, state: Hashable, action: Hashable, next_state: Hashable = None) -> float:
+        """The expected reward r(s, a), or r(s, a, s')."""
+        if next_state is None:
+            return float(self.dynamics.rewards[self.pair(state, action)])
+        return self._expected_reward(self.outcomes(state, action), next_state)
+
+
+class _Induced(MRP):
+    """Its arrays hold only expected rewards, so it asks the MDP for the rewards really paid."""
+
+    policy: Policy
+
+    @classmethod
+    def of(cls, policy: Policy, start: Floats) -> Self:
+        from steersman.models.mixture import mixture
+
+        model = cls.from_draft(mixture(policy))
+        vars(model).update(policy=policy, start=start)
+        return model
+
+    def outcomes(self, state: Hashable) -> Joint:
+        mdp, joint = self.policy.mdp, defaultdict[tuple[Any, float], float](float)
+        for pair in range(mdp.n_pairs)[mdp.pairs_in(state)]:
+            if chance := float(self.policy.probabilities[pair]):
+                for outcome, p in mdp._joint(pair).items():
+                    joint[outcome] += chance * p
+        return dict(joint)
+
+
+def one_or_many(names: Any) -> list[Hashable]:
+    """A string or a number stands for a list of one."""
+    return [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
+
+
+def _marginal(joint: Joint) -> dict[Any, float]:
+    chances: dict[Any, float] = defaultdict(float)
+    for (state, _), p in joint.items():
+        chances[state] += p
+    return dict(chances)
+
+
+def _refrozen(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return frozen(value)
+    return value._make(map(_refrozen, value)) if hasattr(value, "_make") else value

@@ -1,0 +1,176 @@
+"""Rows of transition probabilities: checked, copied, and stored once where they repeat."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen, pointers
+from steersman.core.jit import inline, kernel, prefetch
+from steersman.core.rounding import UNIT, two_sum
+from steersman.core.threads import even_shares, in_parallel, shares
+
+SUM_TOLERANCE = 1e-5  # a row that sums to within this of 1 is rescaled; any other is refused
+ROW_ERROR = 4 * UNIT  # the most that Σ |stored − exact| can be, where exact = given / Σ given
+NO_REWARDS: Floats = frozen(np.empty(0))
+
+_NOTICEABLE = 1e-12  # a sum that is off by less is rounding, and its rescaling is not reported
+_MEMORY = 1 << 16  # the number of distinct rows that each thread can recognise
+_PROBES = 4
+_AHEAD = 48  # rows
+
+
+class Rows(NamedTuple):
+    """Sparse rows: row i has the outcomes begin[i]:end[i] of the other arrays."""
+
+    begin: Indices
+    end: Indices
+    successors: Indices
+    probabilities: Floats
+    rewards: Floats  # of each outcome; empty unless the reward depends on the outcome
+
+    def take(self, chosen: Indices | Mask) -> Rows:
+        """Some of the rows, with no copy of their outcomes."""
+        return self._replace(begin=frozen(self.begin[chosen]), end=frozen(self.end[chosen]))
+
+    def outcomes(self) -> tuple[Indices, Indices]:
+        """Where each row would begin if they lay end to end, and the outcomes in that order."""
+        lengths = self.end - self.begin
+        ptr = pointers(lengths)
+        outcomes = np.arange(ptr[-1], dtype=np.uint32)
+        outcomes += np.repeat(self.begin - ptr[:-1], lengths)  # a difference may wrap, and back
+        return ptr, outcomes
+
+
+@inline
+def fetch_ahead(rows: Rows, row: int) -> None:
+    """Start loading a row that a loop will soon reach. Memory, not arithmetic, sets the pace."""
+    later = min(row + _AHEAD, len(rows.begin) - 1)
+    for k in (rows.begin[later], rows.end[later]):
+        prefetch(rows.successors, k)
+        prefetch(rows.probabilities, k)
+
+
+class BadRowError(Exception):
+    """The row with this index is not a distribution over the states."""
+
+    def __init__(self, row: int) -> None:
+        self.row = row
+
+
+def store(given: Rows, n_states: int) -> tuple[Rows, Indices, int]:
+    """A private copy of the distinct rows, each summing to 1, with no outcome of chance 0.
+
+    Also returns where each given row is in the copy, and how many of them were rescaled.
+    """
+    n = len(given.begin)
+    row_of = np.empty(n, np.uint32)
+    bits = given.probabilities.view(np.uint64)
+    in_parallel(_find_twins, even_shares(n, len(bits)), given, bits, row_of)
+    originals = np.empty(n, np.uint32)
+    originals = originals[: _number_originals(row_of, originals)]
+    distinct = given if len(originals) == n else given.take(originals)
+
+    ptr = pointers(distinct.end - distinct.begin)
+    size = int(ptr[-1])
+    rewards = np.zeros(size if len(given.rewards) else 0)
+    copy = Rows(ptr[:-1], ptr[1:].copy(), np.zeros(size, np.uint32), np.zeros(size), rewards)
+    rescaled = np.zeros(len(originals), np.bool_)
+    for bad in in_parallel(_copy, shares(ptr), distinct, n_states, copy, rescaled):
+        if bad >= 0:
+            raise BadRowError(int(originals[bad]))
+    n_rescaled = int(np.count_nonzero(rescaled[row_of])) if rescaled.any() else 0
+    return Rows._make(map(frozen, copy)), frozen(row_of), n_rescaled
+
+
+@kernel
+def _find_twins(rows: Rows, bits: Integers, twin: Indices, start: int, stop: int) -> None:
+    """twin[i] = the first row that is the same as row i, as far as a small table remembers.
+
+    Where actions set a level (of stock, of savings), thousands of them share a row. A table
+    that fits in the cache finds those, and costs little on a model with none.
+    """
+    size = 16
+    while size < min(_MEMORY, 2 * (stop - start)):
+        size *= 2
+    seen = np.zeros(size + _PROBES, np.uint64)  # a row's hash in the high half, its index below
+    for i in range(start, stop):
+        fetch_ahead(rows, i)
+        key = _hash(rows, bits, i)
+        home = slot = int(np.int64(key)) & (size - 1)
+        twin[i] = i
+        for probe in range(home, home + _PROBES):
+            other = np.uint32(seen[probe])
+            if seen[probe] == 0 or (seen[probe] >> 32 == key and _same(rows, i, other)):
+                twin[i] = other if seen[probe] else i
+                slot = probe
+                break
+        seen[slot] = np.uint64(key) << np.uint64(32) | twin[i]
+
+
+@inline
+def _hash(rows: Rows, bits: Integers, i: int) -> np.uint64:
+    """31 bits made from the row's length and three of its outcomes, and a 1 above them."""
+    begin, end = rows.begin[i], rows.end[i]
+    mixed = np.uint64(end - begin)
+    if begin < end:
+        for k in (begin, np.uint32((begin + end) >> 1), np.uint32(end - 1)):
+            mixed = (mixed ^ mixed >> np.uint64(29)) + bits[k] + rows.successors[k]
+            mixed *= np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplicative hash
+    return mixed >> np.uint64(32) | np.uint64(1 << 31)
+
+
+@inline
+def _same(rows: Rows, i: int, j: np.uint32) -> bool:
+    a, b, length = rows.begin[i], rows.begin[j], rows.end[i] - rows.begin[i]
+    if length != rows.end[j] - rows.begin[j]:
+        return False
+    same = True
+    for k in range(length):
+        same &= rows.successors[a + k] == rows.successors[b + k]
+        same &= rows.probabilities[a + k] == rows.probabilities[b + k]
+    if len(rows.rewards):
+        for k in range(length):
+            same &= rows.rewards[a + k] == rows.rewards[b + k]
+    return same
+
+
+@kernel
+def _number_originals(twin: Indices, originals: Indices) -> int:
+    """List the rows that are their own twin, and turn each twin into a position in that list."""
+    count = 0
+    for i in range(len(twin)):
+        if twin[i] == i:
+            originals[count], twin[i] = i, count
+            count += 1
+        else:
+            twin[i] = twin[twin[i]]
+    return count
+
+
+@kernel
+def _copy(given: Rows, n_states: int, copy: Rows, rescaled: Mask, start: int, stop: int) -> int:
+    """Returns the first row that is not a distribution, or −1."""
+    for i in range(start, stop):
+        fetch_ahead(given, i)
+        total = lost = 0.0
+        valid, end = True, np.uint64(copy.begin[i])
+        for k in range(given.begin[i], given.end[i]):
+            successor, p = given.successors[k], given.probabilities[k]
+            valid &= (successor < n_states) & (p >= 0)
+            copy.successors[end], copy.probabilities[end] = successor, p
+            if len(given.rewards):
+                copy.rewards[end] = given.rewards[k]
+            end += np.uint64(p != 0)
+            total, error = two_sum(total, p)
+            lost += error
+        copy.end[i], total = end, total + lost
+        # The extra units admit a sum typed as exactly 0.99999.
+        if not (valid and abs(total - 1) <= SUM_TOLERANCE + 4 * UNIT):
+            return i
+        if abs(total - 1) > 2 * UNIT:  # leave the likes of 0.3 + 0.7 as they were typed
+            rescaled[i] = abs(total - 1) > _NOTICEABLE
+            for k in range(copy.begin[i], copy.end[i]):
+                copy.probabilities[k] /= total
+    return -1

@@ -1,0 +1,71 @@
+"""Checks on what users pass to the planner."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from steersman.core.arrays import Floats, as_floats, first
+from steersman.core.errors import InputError, quoted
+from steersman.models.model import MDP, Model
+from steersman.models.policy import Policy
+
+
+def number(name: str, value: Any, valid: Callable[[float], bool], rule: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not valid(float(value)):
+        raise InputError(f"{name} must be {rule}, not {quoted(value)}")
+    return float(value)
+
+
+def fraction(name: str, value: Any) -> float:
+    return number(name, value, lambda x: 0 <= x <= 1, "a number from 0 to 1")
+
+
+def tolerance(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    return number(name, value, lambda x: 0 < x < math.inf, "a number above 0")
+
+
+def a_model(model: object) -> Model:
+    if not isinstance(model, Model):
+        raise InputError(
+            f"expected an MDP or MRP, not {quoted(model)}; `load` reads one from a file"
+        )
+    return model
+
+
+def a_policy(model: Model, policy: Any) -> Policy | None:
+    """An MDP needs a policy, and an MRP can have none."""
+    if isinstance(model, MDP):
+        return Policy.of(model, policy)
+    if policy is not None and not (isinstance(policy, str) and policy == "uniform"):
+        raise InputError(f"an MRP has no actions, so it takes no policy, but got {quoted(policy)}")
+    return None
+
+
+def direction(model: Model, minimize: bool | None) -> float:
+    """The sign that turns the problem into one of maximising."""
+    return -1.0 if (model.costs if minimize is None else minimize) else 1.0
+
+
+def state_values(model: Model, values: Any, what: str) -> Floats:
+    """A new array, from a value for each state or a mapping of some. A terminal's value is 0."""
+    if isinstance(values, Mapping):
+        positions = [model.states.index(state) for state in values]
+        given, values = as_floats(list(values.values()), what), np.zeros(model.n_states)
+        values[positions] = given
+    return np.where(model.is_terminal, 0.0, finite(values, model.n_states, what, "state"))
+
+
+def finite(values: Any, count: int, what: str, each: str) -> Floats:
+    array = as_floats(values, what)
+    if array.shape != (count,):
+        raise InputError(f"{what} needs one number for each {each} ({count}), not {array.shape}")
+    if (i := first(~np.isfinite(array))) is not None:
+        raise InputError(f"{what} must be finite, but entry {i} is {array[i]}")
+    return array

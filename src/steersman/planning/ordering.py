@@ -1,0 +1,108 @@
+"""Renumbering the states so that each tends to come after the states that it leads to."""
+
+import numpy as np
+
+from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen, pointers
+from steersman.core.jit import kernel
+from steersman.core.threads import in_parallel, shares
+from steersman.models.dynamics import Dynamics
+from steersman.models.rows import NO_REWARDS, Rows
+
+
+def backward_order(model: Dynamics, promise: Floats) -> Integers:
+    """Breadth first against the transitions, starting from the most promising states.
+
+    Good policies head for those states, so one sweep in this order carries their value all the
+    way back. It also puts neighbours near each other in memory, however they were numbered.
+    """
+    n = model.n_states
+    ptr, latest = np.zeros(n + 1, np.uint32), np.full(n, n, np.uint32)
+    _scan_predecessors(model, latest, ptr, np.empty(0, np.uint32))
+    predecessors = np.empty(np.cumsum(ptr, out=ptr)[-1], np.uint32)
+    latest.fill(n)
+    _scan_predecessors(model, latest, ptr, predecessors)
+    order = np.empty(n, np.intp)
+    _breadth_first(ptr, predecessors, _best_first(promise), np.zeros(n, np.bool_), order)
+    return order
+
+
+def renumbered(model: Dynamics, order: Integers) -> tuple[Dynamics, Integers]:
+    """A copy in which state i is the old state order[i], and the new number of each old state."""
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order))
+    work = np.diff(pointers(model.lengths()).take(model.state_ptr))
+    state_ptr, outcome_ptr = pointers(np.diff(model.state_ptr)[order]), pointers(work[order])
+    n_pairs, size = len(model.rewards), int(outcome_ptr[-1])
+    ptr, row_of = np.zeros(n_pairs + 1, np.uint32), np.arange(n_pairs, dtype=np.uint32)
+    rows = Rows(ptr[:-1], ptr[1:], np.empty(size, np.uint32), np.empty(size), NO_REWARDS)
+    copy = Dynamics(state_ptr, np.empty(n_pairs), row_of, rows)
+    in_parallel(_copy_states, shares(outcome_ptr), model, order, rank, outcome_ptr, copy)
+    rows = Rows._make(map(frozen, rows))
+    return Dynamics(state_ptr, frozen(copy.rewards), frozen(row_of), rows), rank
+
+
+def _best_first(promise: Floats) -> Integers:
+    """Sorted by the first 16 bits of the distance from the best, which takes linear time."""
+    behind = ((promise.max() - promise) / (np.ptp(promise) or 1)).astype(np.float32)
+    return np.argsort((behind.view(np.uint32) >> 14).astype(np.uint16), kind="stable")
+
+
+@kernel
+def _scan_predecessors(model: Dynamics, latest: Indices, ptr: Indices, found: Indices) -> None:
+    """Count each state's distinct predecessors in `ptr` or, given room, list them in `found`.
+
+    Listing fills each state's run from its end, and so leaves `ptr` at the beginnings.
+    """
+    rows = model.rows
+    for s in range(len(latest) - 1, -1, -1):
+        for pair in range(model.state_ptr[s], model.state_ptr[s + 1]):
+            row = model.row_of[pair]
+            for k in range(rows.begin[row], rows.end[row]):
+                successor = rows.successors[k]
+                if latest[successor] != s:
+                    latest[successor] = s
+                    if len(found):
+                        ptr[successor] -= 1
+                        found[ptr[successor]] = s
+                    else:
+                        ptr[successor] += 1
+
+
+@kernel
+def _breadth_first(
+    ptr: Indices, neighbours: Indices, seeds: Integers, seen: Mask, order: Integers
+) -> None:
+    head = tail = 0
+    for seed in seeds:
+        if not seen[seed]:
+            seen[seed], order[tail] = True, seed
+            tail += 1
+        while head < tail:
+            for k in range(ptr[order[head]], ptr[order[head] + 1]):
+                if not seen[neighbours[k]]:
+                    seen[neighbours[k]], order[tail] = True, neighbours[k]
+                    tail += 1
+            head += 1
+
+
+@kernel
+def _copy_states(
+    model: Dynamics,
+    order: Integers,
+    rank: Integers,
+    outcome_ptr: Indices,
+    copy: Dynamics,
+    start: int,
+    stop: int,
+) -> None:
+    rows = model.rows
+    for i in range(start, stop):
+        slot, end = copy.state_ptr[i], outcome_ptr[i]
+        for pair in range(model.state_ptr[order[i]], model.state_ptr[order[i] + 1]):
+            row = model.row_of[pair]
+            for k in range(rows.begin[row], rows.end[row]):
+                copy.rows.successors[end] = rank[rows.successors[k]]
+                copy.rows.probabilities[end] = rows.probabilities[k]
+                end += 1
+            copy.rewards[slot], copy.rows.end[slot] = model.rewards[pair], end
+            slot += 1

@@ -1,0 +1,127 @@
+"""The one loop that drives every method: guess, check, and decide whether to stop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from steersman.core.arrays import Floats
+from steersman.core.errors import InputError
+from steersman.core.progress import Progress
+from steersman.core.rounding import TINY, UNIT
+from steersman.models.dynamics import Rounding
+from steersman.planning.bellman import Bellman
+from steersman.planning.checker import Proof, check
+
+RTOL = 1e-6
+WORK_BETWEEN_CHECKS = 50_000_000  # outcomes read: about as long as Ctrl-C should have to wait
+
+
+class Guess(NamedTuple):
+    """What a method yields."""
+
+    values: Floats
+    relative: bool = False  # right only up to a constant, which would have cost them digits
+    iterations: int = 1
+
+
+@dataclass
+class Search:
+    """One solve in progress. After each guess, a method finds its verdict in `proof`."""
+
+    bellman: Bellman
+    rounding: Rounding
+    tol: float | None
+    rtol: float | None
+    max_iterations: int
+    progress: Progress
+    on_iterate: Callable[[Guess, Proof], None] | None
+
+    def run(self, method: Method, initial: Floats | None) -> str | None:
+        """Search until `best` meets the tolerance. If it cannot, returns the reason."""
+        self.iterations = self.checks = self.idle = 0
+        self._start(initial)
+        guesses = method(self)
+        while self.best.error > self.tolerance:
+            if reason := self._reason_to_stop():
+                return reason
+            self.progress.update(
+                f"iteration {self.iterations:,}: error {self.best.error:.1e},"
+                f" aiming for {self.tolerance:.1e}"
+            )
+            if (guess := next(guesses, None)) is None:
+                return "the method failed on this model; try the default method"
+            self._take(guess)
+        return None
+
+    @property
+    def tolerance(self) -> float:
+        """The error at which to stop, given what is proven so far about the size of the values."""
+        if self.tol is not None and self.rtol is None:
+            return self.tol
+        scale = self.best.scale
+        # Values that cancel to 0 can be no more exact than the rewards that cancelled.
+        cancelled = 4 * (self.rounding.absolute + TINY) / (1 - self.bellman.discount)
+        relative = cancelled if cancelled > RTOL * scale else (self.rtol or RTOL) * scale
+        return min(relative, self.tol or math.inf)
+
+    @property
+    def span_needed(self) -> float:
+        """A span of Th − h that would meet the tolerance with some room to spare."""
+        return max(self.tolerance * (1 - self.bellman.discount), self.proof.slack / 4)
+
+    def batch(self, work: int) -> int:
+        """How many cheap iterations to make before the next check."""
+        if self.on_iterate:
+            return 1
+        affordable = WORK_BETWEEN_CHECKS // (work + 20)
+        return max(1, min(self.iterations // 4, affordable, self.max_iterations - self.iterations))
+
+    def _start(self, initial: Floats | None) -> None:
+        # Zeros come first even so: values that are all exactly 0 can be proven from nowhere else.
+        self.initial = np.zeros(self.bellman.dynamics.n_states)
+        self.proof = self.best = check(self.bellman, self.rounding, self.initial)
+        if not math.isfinite(self.best.error):
+            raise InputError("the rewards are so large that the values overflow float64")
+        if initial is not None and self.best.error > self.tolerance:
+            warm = check(self.bellman, self.rounding, initial)
+            if not math.isfinite(warm.error):
+                raise InputError("the initial values are so large that they overflow float64")
+            self.initial, self.proof, self.best = initial, warm, warm
+        if self.on_iterate:
+            self.on_iterate(Guess(self.initial), self.proof)
+
+    def _take(self, guess: Guess) -> None:
+        self.proof = check(self.bellman, self.rounding, guess.values)
+        self.iterations += guess.iterations
+        self.checks += 1
+        self.idle += 1
+        if self.proof.error < self.best.error:
+            self.best, self.idle = self.proof, 0
+        if self.on_iterate:
+            self.on_iterate(guess, self.proof)
+
+    def _reason_to_stop(self) -> str | None:
+        best, horizon = self.best, 1 / (1 - self.bellman.discount)
+        at_floor = best.error <= 2 * best.floor and self.tolerance < best.floor
+        hopeless = self.tolerance < UNIT * best.scale and self.checks >= 20
+        if at_floor or hopeless:
+            return (
+                f"float64 allows an error of about {2 * best.floor:.1e} at best for these values"
+                " at this discount; ask for a larger tolerance"
+            )
+        if self.iterations >= self.max_iterations:
+            return f"the limit of {self.max_iterations:,} iterations was reached"
+        if best.span <= best.slack * min(horizon, 1e4) and self.idle >= 20:
+            return "rounding in float64 keeps this method from getting closer"
+        # Far from rounding, a policy may improve in one state at a time before the bounds do.
+        if self.idle >= 100 + len(best.image) or not math.isfinite(self.proof.error):
+            return "the bounds have stopped closing; try another method"
+        return None
+
+
+Method: TypeAlias = Callable[[Search], Iterator[Guess]]

@@ -1,0 +1,89 @@
+"""Single steps of the Bellman equations, for building and teaching methods by hand.
+
+`v` has a value for each state, or maps some states to values; a terminal's counts as 0.
+`q` has a value for each pair, in the order of `mdp.pairs`. Results are exact up to rounding.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from steersman.core import exploration
+from steersman.core.arrays import Floats, Indices
+from steersman.core.errors import InputError
+from steersman.core.jit import kernel
+from steersman.core.rounding import UNIT
+from steersman.models.model import MDP, Model
+from steersman.models.policy import Policy
+from steersman.planning import arguments
+from steersman.planning.bellman import Bellman
+
+TIE = 64 * UNIT  # values of q that agree to this share differ only by rounding
+
+
+def q_from_v(model: Model, v: Any, discount: float) -> Floats:
+    """q(s, a) = r(s, a) + γ Σ p(s' | s, a) v(s')."""
+    bellman = Bellman(
+        arguments.a_model(model).dynamics, arguments.fraction("discount", discount), 1.0
+    )
+    return bellman.q(arguments.state_values(model, v, "v"))
+
+
+def v_from_q(model: Model, q: Any, policy: Any = None, *, minimize: bool | None = None) -> Floats:
+    """v(s) = Σ π(a | s) q(s, a) or, with no policy, max_a q(s, a)."""
+    q = arguments.finite(q, arguments.a_model(model).n_pairs, "q", "state-action pair")
+    v, alive = np.zeros(model.n_states), ~model.is_terminal
+    starts = model.dynamics.state_ptr[:-1][alive]
+    if policy is not None and (followed := arguments.a_policy(model, policy)) is not None:
+        v[alive] = np.add.reduceat(followed.probabilities * q, starts)
+    else:
+        best = np.maximum if arguments.direction(model, minimize) > 0 else np.minimum
+        v[alive] = best.reduceat(q, starts)
+    return v
+
+
+def expectation_backup(model: Model, v: Any, discount: float, policy: Any = None) -> Floats:
+    """(T_π v)(s) = Σ π(a | s) [ r(s, a) + γ Σ p(s' | s, a) v(s') ]. An MRP needs no policy."""
+    return v_from_q(model, q_from_v(model, v, discount), arguments.a_policy(model, policy))
+
+
+def optimality_backup(
+    model: Model, v: Any, discount: float, *, minimize: bool | None = None
+) -> Floats:
+    """(Tv)(s) = max_a [ r(s, a) + γ Σ p(s' | s, a) v(s') ]."""
+    return v_from_q(model, q_from_v(model, v, discount), minimize=minimize)
+
+
+def greedy_policy(
+    mdp: MDP,
+    v: Any = None,
+    discount: float | None = None,
+    *,
+    q: Any = None,
+    epsilon: float = 0.0,
+    minimize: bool | None = None,
+) -> Policy:
+    """The greedy or ε-greedy policy for `q`, or for `v` by one step of look-ahead.
+
+    Every action gets ε/|A(s)|, and the best ones share the other 1 − ε equally.
+    """
+    if not isinstance(mdp, MDP):
+        raise InputError("a policy needs an MDP")
+    if (v is None) == (q is None):
+        raise InputError("give either v and a discount, or q")
+    if q is None:
+        q = q_from_v(mdp, v, arguments.fraction("discount", discount))
+    q = arguments.direction(mdp, minimize) * arguments.finite(q, mdp.n_pairs, "q", "pair")
+    margins, chances = TIE * abs(v_from_q(mdp, q, minimize=False)), np.empty(mdp.n_pairs)
+    _explore(mdp.dynamics.state_ptr, q, arguments.fraction("epsilon", epsilon), margins, chances)
+    return Policy(mdp, chances)
+
+
+@kernel
+def _explore(ptr: Indices, q: Floats, epsilon: float, margins: Floats, chances: Floats) -> None:
+    for s in range(len(margins)):
+        first, last = ptr[s], ptr[s + 1]
+        if first < last:
+            exploration.epsilon_greedy(q[first:last], epsilon, margins[s], chances[first:last])

@@ -1,0 +1,66 @@
+"""Models, policies and solutions as Polars frames."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from steersman.core.arrays import owners, pointers
+from steersman.models.model import MDP, Model
+from steersman.models.names import Names
+from steersman.planning.solution import Solution
+
+
+def solution_frame(solution: Solution) -> pl.DataFrame:
+    model, states = solution.model, _names(solution.model.states)
+    frame = pl.DataFrame(
+        {
+            "state": states,
+            "value": solution.values,
+            "lower": solution.lower,
+            "upper": solution.upper,
+        }
+    )
+    if not isinstance(model, MDP) or solution.policy is None:
+        nothing = pl.lit(None, pl.String), pl.lit([], pl.List(pl.String))
+        return frame.with_columns(action=nothing[0], best_actions=nothing[1])
+    actions, best = _names(model.actions), solution.is_best
+    choices = pl.Series(solution.policy.choices).replace(-1, None)
+    tied = pl.DataFrame({"s": model.pair_states[best], "a": actions[model.pair_actions[best]]})
+    lists = tied.group_by("s", maintain_order=True).agg("a")["a"]
+    # The last list is an empty one, for the terminal states.
+    lists = lists.append(pl.Series([[]], dtype=lists.dtype))
+    which = np.where(model.is_terminal, len(lists) - 1, pointers(~model.is_terminal)[:-1])
+    return frame.with_columns(action=actions.gather(choices), best_actions=lists.gather(which))
+
+
+def pair_frame(model: Model, **columns: Any) -> pl.DataFrame:
+    """A row for each state-action pair."""
+    names = {"state": _names(model.states)[model.pair_states]}
+    if isinstance(model, MDP):
+        names["action"] = _names(model.actions)[model.pair_actions]
+    return pl.DataFrame(names | columns)
+
+
+def model_frame(model: Model) -> pl.DataFrame:
+    dynamics = model.dynamics
+    rows = dynamics.rows.take(dynamics.row_of)
+    ptr, outcomes = rows.outcomes()
+    pairs = owners(ptr)
+    rewards = rows.rewards[outcomes] if len(rows.rewards) else dynamics.rewards[pairs]
+    return pair_frame(model)[pairs].with_columns(
+        next_state=_names(model.states)[rows.successors[outcomes]],
+        probability=rows.probabilities[outcomes],
+        **{"cost" if model.costs else "reward": pl.Series(rewards)},
+    )
+
+
+def _names(names: Names) -> pl.Series:
+    """Whole numbers stay numbers. Any other name, such as a tuple, becomes its text."""
+    if names.numbered:
+        return pl.int_range(len(names), eager=True)
+    if all(type(name) is int and abs(name) < 2**63 for name in names):
+        return pl.Series(list(names), dtype=pl.Int64)
+    return pl.Series([str(name) for name in names], dtype=pl.String)
