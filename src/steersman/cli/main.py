@@ -1,6 +1,7 @@
 """The entry point: the verbs, and how a failure becomes one line and an exit code."""
 
 import io
+import os
 import sys
 
 import typer
@@ -8,7 +9,7 @@ import typer
 from steersman.cli import planning
 from steersman.core.errors import InputError, NotConverged, printable
 
-BAD_INPUT, NOT_CONVERGED = 2, 3
+BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
 app = typer.Typer(
     help="Decide under uncertainty. Every answer comes with its error.",
@@ -26,7 +27,7 @@ def main(args: list[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     args = sys.argv[1:] if args is None else args
     try:
-        return app(args or ["--help"], prog_name="steersman", standalone_mode=False) or 0
+        code: int = app(args or ["--help"], prog_name="steersman", standalone_mode=False) or 0
     except typer.TyperException as error:
         return _fail(error.format_message(), BAD_INPUT)
     except InputError as error:
@@ -35,6 +36,9 @@ def main(args: list[str] | None = None) -> int:
         return _fail("the model does not fit in memory", BAD_INPUT)
     except NotConverged as error:
         return _fail(f"not converged: {error}", NOT_CONVERGED)
+    if code == INTERRUPTED:
+        os._exit(code)  # SuperLU may still be at work, and fails if Python shuts down under it
+    return code
 
 
 def _fail(message: str, code: int) -> int:

@@ -42,12 +42,12 @@ def read_model(
     paid, terminal = _reward_column(table, columns or {}), one_or_many(terminal)
     _drop_bare_states(table)
     _refuse_several_models(table)
-    probability, reward = table.numbers("probability", default=1.0), table.numbers(paid)
     found, (state, successor) = table.names("state", "next_state")
     states, actions, action = Names("state", tuple(found)), NO_ACTIONS, np.zeros_like(state)
     if "action" in table:
         found, (action,) = table.names("action")
         actions = Names("action", tuple(found))
+    probability, reward = table.numbers("probability", default=1.0), table.numbers(paid)
     meant = [states.find(name) for name in [*terminal, start]]
     _refuse_typos(table, states, state, successor, meant)
 

@@ -62,8 +62,6 @@ def of_listed_pairs(P: Any, r: Any, s: Any, a: Any, states: Given, actions: Give
 def of_arrays(P: Any, R: Any, layout: Layout | None, states: Given, actions: Given) -> Draft:
     P, layout = _stacked(P, "P", layout)
     n_pairs, n_states = P.shape
-    if not n_states or n_pairs % n_states:
-        raise InputError(f"P has {n_pairs} rows, which is not a multiple of its {n_states} states")
     n_actions = n_pairs // n_states
     names = Names.given("state", states, n_states), Names.given("action", actions, n_actions)
     state_ptr = np.arange(n_states + 1) * n_actions
@@ -117,24 +115,25 @@ def _at_entries(r: Any, P: Any) -> Floats:
 
 
 def _rewards(R: Any, layout: Layout, n_states: int, n_actions: int) -> Any:
-    """Rewards by state, pair or transition, with a row for each pair."""
-    n_pairs = n_states * n_actions
-    if not _is_matrix_list(R):
-        if _is_sparse(R) and R.shape == (n_pairs, n_states) and n_actions != n_states != 1:
-            return R
-        R = as_floats(R.toarray() if _is_sparse(R) else R, "R")
-        if R.shape == (n_states,):
-            return np.repeat(R, n_actions)
-        if R.shape in ((n_states, n_actions), (n_pairs,)):
-            return R.ravel()
-    transitions = (n_actions, n_states) if layout == "action-first" else (n_states, n_actions)
+    """Rewards by state, pair or transition, with a row for each pair, state by state."""
+    n_pairs, by_pair = n_states * n_actions, (n_states, n_actions)
     if _is_matrix_list(R):
         return _stacked(R, "R", layout)[0]
-    if R.shape == (*transitions, n_states):
-        return _state_first(R, layout)
+    if _is_sparse(R) and R.shape == (n_pairs, n_states) != by_pair:
+        return _by_state(R.tocsr(), layout, n_states)
+    R = as_floats(R.toarray() if _is_sparse(R) else R, "R")
+    by_transition = (*(by_pair[::-1] if layout == "action-first" else by_pair), n_states)
+    if R.shape == (n_states,):
+        return np.repeat(R, n_actions)
+    if R.shape == by_pair:
+        return R.ravel()
+    if R.shape == (n_pairs,):
+        return _by_state(R, layout, n_states)
+    if R.shape == by_transition:
+        return _by_state(R.reshape(n_pairs, n_states), layout, n_states)
     raise InputError(
-        f"R has shape {R.shape}, but needs {(n_states,)} by state, {(n_states, n_actions)} by pair"
-        f" or {(*transitions, n_states)} by transition"
+        f"R has shape {R.shape}, but needs {(n_states,)} by state, {by_pair} by pair"
+        f" or {by_transition} by transition"
     )
 
 
@@ -142,25 +141,24 @@ def _stacked(P: Any, what: str, layout: Layout | None) -> tuple[Any, Layout]:
     """One sparse matrix with a row for each pair, state by state, and the layout that P had."""
     if layout not in (None, "action-first", "state-first"):
         raise InputError(f"layout must be 'action-first' or 'state-first', not {quoted(layout)}")
-    shape: tuple[int, ...]
     if _is_sparse(P) and P.ndim == 2:
-        blocks, shape = _rows(P, what), (P.shape[0] // max(P.shape[1], 1), P.shape[1], P.shape[1])
-        if layout is None and min(shape) > 1:
+        if layout is None and P.shape[0] > P.shape[1] > 1:
             raise InputError(f"say in which order the rows of {what} come, with layout=")
-        if layout != "action-first" or shape[0] * shape[1] != P.shape[0]:
-            return blocks, "state-first"
+        rows, layout = _rows(P, what), layout or "state-first"
     elif _is_matrix_list(P):
         matrices = [_rows(matrix, what) for matrix in P]
         if len({matrix.shape for matrix in matrices}) > 1:
             raise InputError(f"the matrices of {what} differ in shape")
-        blocks, shape = sparse.vstack(matrices, format="csr"), (len(P), *matrices[0].shape)
+        layout = _layout((len(P), *matrices[0].shape), what, layout)
+        rows = sparse.vstack(matrices, format="csr")
     else:
         P = as_floats(P.toarray() if _is_sparse(P) else P, what)
         layout = _layout(P.shape, what, layout)
-        return _rows(_state_first(P, layout), what), layout
-    layout = _layout(shape, what, layout)
-    order = np.arange(blocks.shape[0]).reshape(*shape[:2], 1)
-    return blocks[_state_first(order, layout).ravel()], layout
+        rows = _rows(P.reshape(P.shape[0] * P.shape[1], P.shape[2]), what)
+    n_pairs, n_states = rows.shape
+    if not n_states or n_pairs % n_states:
+        raise InputError(f"{what} has {n_pairs} rows, not a multiple of its {n_states} states")
+    return _by_state(rows, layout, n_states), layout
 
 
 def _layout(shape: tuple[int, ...], what: str, layout: Layout | None) -> Layout:
@@ -176,9 +174,11 @@ def _layout(shape: tuple[int, ...], what: str, layout: Layout | None) -> Layout:
     raise InputError(f"{what} has shape {shape}, which fits {problem}: {forms}")
 
 
-def _state_first(array: Any, layout: Layout) -> Any:
-    array = array.swapaxes(0, 1) if layout == "action-first" else array
-    return array.reshape(array.shape[0] * array.shape[1], array.shape[2])
+def _by_state(rows: Any, layout: Layout, n_states: int) -> Any:
+    """Rows that come in the order of `layout`, state by state."""
+    if layout == "state-first":
+        return rows
+    return rows[np.arange(rows.shape[0]).reshape(-1, n_states).T.ravel()]
 
 
 def _is_matrix_list(P: Any) -> bool:

@@ -20,9 +20,7 @@ def start_distribution(states: Names, start: Any) -> Floats:
     """From a state, a mapping of states to chances, a chance for every state, or a table."""
     chances = np.zeros(len(states))
     if is_table(start) and start not in states:
-        from steersman.formats.start_table import read_start
-
-        return read_start(states, start)
+        return _from_table(states, start)
     if hasattr(start, "items"):  # a mapping, or a pandas Series
         start = start if isinstance(start, Mapping) else dict(start.items())
         positions = np.array([states.index(state) for state in start], np.intp)
@@ -32,6 +30,12 @@ def start_distribution(states: Names, start: Any) -> Floats:
     else:
         chances[states.index(start)] = 1
     return normalised(states, chances)
+
+
+def _from_table(states: Names, table: Any) -> Floats:
+    from steersman.formats.start_table import read_start
+
+    return read_start(states, table)
 
 
 def normalised(states: Names, chances: Floats) -> Floats:

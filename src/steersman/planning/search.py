@@ -54,7 +54,7 @@ class Search:
                 f" aiming for {self.tolerance:.1e}"
             )
             if (guess := next(guesses, None)) is None:
-                return "the method failed on this model; try the default method"
+                return self._out_of_reach() or "the method failed here; try the default one"
             self._take(guess)
         return None
 
@@ -107,13 +107,9 @@ class Search:
 
     def _reason_to_stop(self) -> str | None:
         best, horizon = self.best, 1 / (1 - self.bellman.discount)
-        at_floor = best.error <= 2 * best.floor and self.tolerance < best.floor
-        hopeless = self.tolerance < UNIT * best.scale and self.checks >= 20
-        if at_floor or hopeless:
-            return (
-                f"float64 allows an error of about {2 * best.floor:.1e} at best for these values"
-                " at this discount; ask for a larger tolerance"
-            )
+        # A hopeless search still gets a few rounds, to leave useful bounds.
+        if (best.error <= 2 * best.floor or self.checks >= 20) and self._out_of_reach():
+            return self._out_of_reach()
         if self.iterations >= self.max_iterations:
             return f"the limit of {self.max_iterations:,} iterations was reached"
         if best.span <= best.slack * min(horizon, 1e4) and self.idle >= 20:
@@ -122,6 +118,17 @@ class Search:
         if self.idle >= 100 + len(best.image) or not math.isfinite(self.proof.error):
             return "the bounds have stopped closing; try another method"
         return None
+
+    def _out_of_reach(self) -> str | None:
+        """Until the bounds near the floor, all that is sure of it is the spacing of the floats."""
+        best = self.best
+        floor = best.floor if best.error <= 2 * best.floor else UNIT * best.scale
+        if self.tolerance >= floor:
+            return None
+        return (
+            f"float64 allows an error of about {2 * best.floor:.1e} at best for these values"
+            " at this discount; ask for a larger tolerance"
+        )
 
 
 Method: TypeAlias = Callable[[Search], Iterator[Guess]]

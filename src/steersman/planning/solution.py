@@ -52,6 +52,11 @@ class Solution:
         """No entry of `values`, nor `start_value`, is further than this from the truth."""
         return self._proof.error
 
+    @property
+    def converged(self) -> bool:
+        """False only for the solution that `NotConverged` carries, and for early iterates."""
+        return self.error_bound <= self.tolerance
+
     @cached_property
     def values(self) -> Floats:
         """v(s): the middle of the bounds."""

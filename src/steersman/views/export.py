@@ -25,7 +25,7 @@ def to_json(solution: Solution) -> bytes:
         "minimize": solution.minimize,
         "method": solution.method,
         "iterations": solution.iterations,
-        "converged": solution.error_bound <= solution.tolerance,
+        "converged": solution.converged,
         "error_bound": solution.error_bound,
         "loss_bound": solution.loss_bound,
         "start_value": solution.start_value,
@@ -52,15 +52,14 @@ def writer(path: Path) -> Callable[[Solution], None]:
 
 
 def _flat(solution: Solution) -> pl.DataFrame:
-    tied = pl.col("best_actions").cast(pl.List(pl.String)).list.join(" | ").replace("", None)
-    return solution.to_frame().with_columns(tied)
+    """In brackets, so that no reader takes a column of single actions for one of numbers."""
+    tied = pl.col("best_actions").cast(pl.List(pl.String)).list.join(", ")
+    return solution.to_frame().with_columns(best_actions="[" + tied + "]")
 
 
 def _write_text(separator: str, solution: Solution, stream: IO[bytes]) -> None:
     text = pl.col(pl.String)
-    runs = text.str.contains(f"^{FORMULA}") & ~text.str.contains(
-        r"^[+-][0-9.]+( \| [+-]?[0-9.]+)*$"
-    )
+    runs = text.str.contains(f"^{FORMULA}") & ~text.str.contains(r"^[+-][0-9.]+$")
     safe = pl.when(runs).then(text.str.replace("^", "'")).otherwise(text)
     frame = _flat(solution).with_columns(safe)
     # Excel takes a file for UTF-8 only if it opens with a byte-order mark.

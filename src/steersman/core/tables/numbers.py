@@ -77,7 +77,7 @@ def _read(text: pl.Series) -> pl.Series:
     rest = (values.is_null() & ~text.str.contains(r"^[+-]?(0,|[0-9]*,[0-9]{4})")).arg_true()
     bare = (
         text[rest]
-        .str.replace(r" ?[$€£¥￥] ?", "")
+        .str.replace(r"^([-+(]?)[$€£¥￥] ?| ?[$€£¥￥]([-)]?)$", "${1}${2}")
         .str.replace(r"^\((.+)\)$|^([^-]+)-$", "-${1}${2}")
         .str.replace(r"^- ", "-")
     )

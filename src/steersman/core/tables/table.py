@@ -111,7 +111,7 @@ class Table:
         if raw.dtype == pl.String:  # the same letters can be typed in more than one way
             clean = raw.str.replace_all(_INVISIBLE, "").str.normalize("NFC")
         names = _ordered(clean.unique(maintain_order=True))
-        codes = _positions(clean, names)[_positions(cells, raw)]
+        codes = _positions(clean, names).astype(np.uint32)[_positions(cells, raw)]
         return names.to_list(), np.split(codes, len(columns))
 
     @cached_property
@@ -150,5 +150,6 @@ def _ordered(names: pl.Series) -> pl.Series:
 
 
 def _positions(cells: pl.Series, among: pl.Series) -> Integers:
-    numbers = pl.int_range(len(among), dtype=pl.UInt32, eager=True)
-    return cells.replace_strict(among, numbers, return_dtype=pl.UInt32).to_numpy()
+    if cells.dtype == pl.String:
+        return cells.cast(pl.Enum(among)).to_physical().to_numpy()
+    return cells.replace_strict(among, np.arange(len(among), dtype=np.uint32)).to_numpy()

@@ -1,0 +1,125 @@
+"""Threads, forks, Ctrl-C, progress and the cache of compiled code."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_array_equal
+
+import steersman as st
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def python(code, **env):
+    args = [sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(args, env=os.environ | env, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_several_threads_solve_one_model_at_once():
+    mdp, discounts = st.examples.random(20_000), [0.5, 0.9, 0.99, 0.999] * 2
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda discount: st.solve(mdp, discount).values, discounts))
+    for discount, values in zip(discounts, together, strict=True):
+        assert_array_equal(values, st.solve(mdp, discount).values)
+
+
+def test_the_answer_does_not_depend_on_the_number_of_threads():
+    code = """
+        import hashlib, threading, steersman as st
+        for mdp in st.examples.random(30_000), st.examples.queue(100_000), st.examples.inventory(150):
+            print(hashlib.sha256(st.solve(mdp, 0.999).values).hexdigest())
+        print(threading.active_count())
+    """
+    one, three = (python(code, STEERSMAN_THREADS=threads).split() for threads in "13")
+    assert one[:-1] == three[:-1]
+    assert (one[-1], three[-1]) == ("1", "3")
+
+
+@posix
+def test_a_forked_child_can_solve():
+    code = """
+        import multiprocessing, steersman as st
+        mdp = st.examples.random(20_000)
+        here = st.solve(mdp, 0.9)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            there = pool.starmap(st.solve, [(mdp, 0.9)] * 2)
+        print([bool((s.values == here.values).all()) and s.policy == here.policy for s in there])
+    """
+    assert python(code, STEERSMAN_THREADS="2") == "[True, True]\n"
+
+
+def test_a_thread_can_solve_after_the_main_thread_has_ended():
+    code = """
+        import threading, steersman as st
+        def late():
+            threading.main_thread().join()
+            print(st.solve(mdp, 0.9).error_bound < 1e-4)
+        mdp = st.examples.random(20_000)
+        st.solve(mdp, 0.5)
+        threading.Thread(target=late).start()
+    """
+    assert python(code, STEERSMAN_THREADS="2") == "True\n"
+
+
+@posix
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        ("queue(20_000)", "value-iteration"),
+        ("random(30_000)", "policy-iteration"),  # the LU fills in, for many minutes
+        ("random(30_000)", "linear-programme"),
+    ],
+)
+def test_a_long_solve_shows_progress_and_stops_at_ctrl_c(model, method):
+    code = f"""
+        import signal, steersman as st
+        from steersman.cli.main import main
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        st.solve(st.examples.queue(), 0.999, method="{method}")
+        st.examples.NAMED["long"] = lambda: st.examples.{model}
+        raise SystemExit(main(["solve", "long", "--discount", "0.999999", "--method", "{method}"]))
+    """
+    args = [sys.executable, "-c", textwrap.dedent(code)]
+    with subprocess.Popen(args, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
+        try:
+            assert child.stderr.readline().startswith("iteration ")
+            child.send_signal(signal.SIGINT)
+            out, err = child.communicate(timeout=20)
+        finally:
+            child.kill()
+    assert (child.returncode, out) == (130, "")
+    assert "Traceback" not in err
+
+
+def test_the_library_is_silent_in_a_pipe_unless_asked(monkeypatch, capsys):
+    monkeypatch.setattr("steersman.core.progress.QUIET_SECONDS", 0)
+    st.solve(st.examples.forest(), 0.9)
+    assert capsys.readouterr() == ("", "")
+    st.solve(st.examples.forest(), 0.9, progress=True)
+    assert capsys.readouterr().err.startswith("iteration 0: error")
+
+
+def test_an_edit_to_a_helper_in_another_file_is_not_hidden_by_the_cache(tmp_path):
+    package = tmp_path / "steersman"
+    shutil.copytree(Path(st.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    code = """
+        import numpy as np
+        from steersman.planning.steps import _explore
+        chances = np.empty(2)
+        _explore(np.array([0, 2]), np.array([1.0, 0.0]), 0.5, np.zeros(1), chances)
+        print(chances[1], sum(_explore.stats.cache_hits.values()))
+    """
+    assert python(code, PYTHONPATH=str(tmp_path)) == "0.25 0\n"
+    assert python(code, PYTHONPATH=str(tmp_path)) == "0.25 1\n"
+    helper = package / "core" / "exploration.py"
+    helper.write_bytes(helper.read_bytes().replace(b"epsilon / len(q)", b"epsilon / 4"))
+    assert python(code, PYTHONPATH=str(tmp_path)) == "0.125 0\n"
