@@ -35,7 +35,8 @@ def test_several_threads_solve_one_model_at_once():
 def test_the_answer_does_not_depend_on_the_number_of_threads():
     code = """
         import hashlib, threading, steersman as st
-        for mdp in st.examples.random(30_000), st.examples.queue(100_000), st.examples.inventory(150):
+        from steersman.examples import inventory, queue, random
+        for mdp in random(30_000), queue(100_000), inventory(150):
             print(hashlib.sha256(st.solve(mdp, 0.999).values).hexdigest())
         print(threading.active_count())
     """
@@ -55,6 +56,18 @@ def test_a_forked_child_can_solve():
         print([bool((s.values == here.values).all()) and s.policy == here.policy for s in there])
     """
     assert python(code, STEERSMAN_THREADS="2") == "[True, True]\n"
+
+
+@posix
+def test_a_forked_child_is_told_that_it_cannot_use_frames_rather_than_hang():
+    code = """
+        import multiprocessing, steersman as st
+        solution = st.solve(st.examples.forest(), 0.9)
+        solution.to_frame()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.apply_async(solution.to_frame, error_callback=print).wait(60)
+    """
+    assert "load the model before forking" in python(code)
 
 
 def test_a_thread_can_solve_after_the_main_thread_has_ended():

@@ -61,7 +61,7 @@ SHAPES = ["random", "ring", "line", "torus", "clusters", "shared"]
     some.sampled_from([30, 101, 400, 1500]),
     some.sampled_from([1, 2, 4, 30]),
     some.sampled_from([1, 2, 3, 8]),
-    some.sampled_from([0.0, 0.5, 0.95, 0.999, 0.99999]),
+    some.sampled_from([0.0, 0.5, 0.95, 0.999, 0.999999]),
     some.sampled_from([0.0, 0.01]),
     some.integers(0, 1000),
 )
@@ -81,6 +81,12 @@ def test_a_model_large_enough_for_several_threads(shape):
 def test_every_method_on_a_model_of_middling_size(method):
     arrays = structured("torus", 400, 3, 3, seed=0, ending=0.02)
     assert_optimal(st.solve(st.MDP.from_pairs(*arrays), 0.99, method=method), *arrays, 0.99)
+
+
+def test_rounding_does_not_keep_many_closed_classes_moving():
+    arrays = structured("line", 3000, 4, 1, seed=49)
+    solution = st.solve(st.MDP.from_pairs(*arrays), 0.999999, max_iterations=50)
+    assert_optimal(solution, *arrays, 0.999999)
 
 
 def test_news_of_a_distant_goal_does_not_travel_one_step_an_iteration():

@@ -109,9 +109,7 @@ def _run(planner: Callable[..., "st.Solution"], flags: dict[str, Any]) -> None:
     try:
         solution = planner(model, progress=True, **keywords)
     except NotConverged as error:
-        _show(
-            error.solution, flags
-        )  # its bounds hold, but it is no result to overwrite a file with
+        _show(error.solution, flags)  # its bounds hold, but it should overwrite no file
         raise
     if save:
         save(solution)

@@ -67,6 +67,18 @@ def interruptibly(call: Callable[[], T], while_waiting: Callable[[], None]) -> T
             while_waiting()
 
 
+def before_using_polars() -> None:
+    """Polars has threads of its own, which a forked child would wait on for ever."""
+    if _first_to_use_polars() != os.getpid():
+        raise RuntimeError(
+            "tables and frames do not work in a process forked after their first use; load the"
+            " model before forking, or start the processes with 'spawn' or 'forkserver'"
+        )
+
+
+_first_to_use_polars = functools.cache(os.getpid)
+
+
 @functools.cache
 def _workers() -> SimpleQueue[_Job]:
     jobs: SimpleQueue[_Job] = SimpleQueue()

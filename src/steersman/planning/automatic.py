@@ -72,12 +72,13 @@ def _with_krylov_steps(search: Search) -> Iterator[Guess]:
     # From the proven lower bound, values only rise, and only as real paths to reward are found.
     h, rate = search.proof.candidate[order], search.proof.low
     while True:
-        if sweeps:
+        # A sweep rounds each state on its own, by up to slack/(1 − γ), so it must not come last.
+        if sweeps and search.proof.span > search.proof.slack / leak:
             sweeps.sweep(h, SWEEPS, rate)
         yield Guess(h[rank], relative=True)
         proof = search.proof
         rate += leak * proof.offset
-        residual = (proof.image - proof.candidate - rate)[order]
+        residual = search.beyond_rounding(proof.image - proof.candidate - rate)[order]
         h = proof.candidate[order] + evaluation.solve(proof.choices[order], residual, search)
 
 

@@ -49,10 +49,7 @@ class Search:
         while self.best.error > self.tolerance:
             if reason := self._reason_to_stop():
                 return reason
-            self.progress.update(
-                f"iteration {self.iterations:,}: error {self.best.error:.1e},"
-                f" aiming for {self.tolerance:.1e}"
-            )
+            self.progress.update(f"iteration {self.iterations:,}: error {self.best.error:.1e}")
             if (guess := next(guesses, None)) is None:
                 return self._out_of_reach() or "the method failed here; try the default one"
             self._take(guess)
@@ -73,6 +70,15 @@ class Search:
     def span_needed(self) -> float:
         """A span of Th − h that would meet the tolerance with some room to spare."""
         return max(self.tolerance * (1 - self.bellman.discount), self.proof.slack / 4)
+
+    def beyond_rounding(self, residual: Floats) -> Floats:
+        """The residual, with 0 where it is mere rounding.
+
+        Solving for that would move each closed class by rounding/(1 − γ) at random, and the
+        actions that tie between classes would never settle.
+        """
+        residual[abs(residual) <= min(self.proof.slack, self.span_needed / 4)] = 0.0
+        return residual
 
     def batch(self, work: int) -> int:
         """How many cheap iterations to make before the next check."""

@@ -124,11 +124,8 @@ def _solve(
         failure = search.run(METHODS[name], initial)
     result = solution(search.best, tuple(history))
     if failure:
-        raise NotConverged(
-            f"the error bound is {result.error_bound:.1e}, not the {result.tolerance:.1e}"
-            f" asked for: {failure}",
-            result,
-        )
+        bound = f"{result.error_bound:.1e}"
+        raise NotConverged(f"the error bound is {bound}, above the tolerance: {failure}", result)
     return result
 
 

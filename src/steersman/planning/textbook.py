@@ -40,7 +40,7 @@ def gauss_seidel(search: Search) -> Iterator[Guess]:
 
 
 def modified_policy_iteration(search: Search) -> Iterator[Guess]:
-    """π ← greedy(v), then v ← T_π^m v, where m doubles for as long as π stays the same."""
+    """π ← greedy(v), then v ← T_π^m v, where m doubles if π is the same, and every tenth round."""
     v, times = search.initial, EVALUATION_SWEEPS
     while True:
         choices = search.proof.choices
@@ -49,7 +49,7 @@ def modified_policy_iteration(search: Search) -> Iterator[Guess]:
         yield Guess(v)
         most = max(EVALUATION_SWEEPS, WORK_BETWEEN_CHECKS // (chain.work + 20))
         same = np.array_equal(choices, search.proof.choices)
-        times = min(2 * times, most) if same or search.checks % 50 == 0 else times
+        times = min(2 * times, most) if same or search.checks % 10 == 0 else times
 
 
 def policy_iteration(search: Search) -> Iterator[Guess]:
@@ -62,13 +62,13 @@ def policy_iteration(search: Search) -> Iterator[Guess]:
     alive = np.diff(search.bellman.dynamics.state_ptr) > 0
     while True:
         proof = search.proof
-        matrix = _bellman_matrix(search.bellman.following(proof.choices))[:, alive].tocsc()
+        chain = search.bellman.following(proof.choices)
+        matrix = _bellman_matrix(chain)[:, alive].tocsc()
         factors = interruptibly(partial(splu, matrix), search.progress.update)
         # A terminal's value is 0, so the constant in the candidate is known if there is one.
         v = proof.candidate - (0.0 if alive.all() else proof.candidate[~alive][0])
         v[~alive] = 0.0
-        image, _ = search.bellman.following(proof.choices).backup(v)
-        v[alive] += factors.solve((image - v)[alive])
+        v[alive] += factors.solve(search.beyond_rounding(chain.repeat(v, 1) - v)[alive])
         yield Guess(v)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from steersman.core.arrays import owners, pointers
+from steersman.core.threads import before_using_polars
 from steersman.models.model import MDP, Model
 from steersman.models.names import Names
 from steersman.planning.solution import Solution
@@ -59,6 +60,7 @@ def model_frame(model: Model) -> pl.DataFrame:
 
 def _names(names: Names) -> pl.Series:
     """Whole numbers stay numbers. Any other name, such as a tuple, becomes its text."""
+    before_using_polars()
     if names.numbered:
         return pl.int_range(len(names), eager=True)
     if all(type(name) is int and abs(name) < 2**63 for name in names):

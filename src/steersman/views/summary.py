@@ -46,7 +46,7 @@ def _about_answer(solution: Solution, style: str) -> Iterable[tuple[str, str]]:
     yield "Start value", f"{solution.start_value:{style}} ({_start(solution.model)})"
     yield "Error bound", f"{_rounded_up(solution.error_bound)}, proven for every state"
     if not solution.converged:
-        yield "Not converged", f"the error asked for was {solution.tolerance:.1e}"
+        yield "Not converged", "these bounds hold, but are wider than was asked for"
     if chooses:
         yield "Policy", f"loses at most {_rounded_up(solution.loss_bound)} against the optimum"
 

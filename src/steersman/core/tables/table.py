@@ -17,6 +17,7 @@ from steersman.core.files import read_bytes
 from steersman.core.tables.cells import Cells, frame_cells, parquet_cells
 from steersman.core.tables.header import Column, Schema
 from steersman.core.tables.numbers import parse_numbers
+from steersman.core.threads import before_using_polars
 
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _INVISIBLE = "[\u200b\ufeff\u2060\x00]"
@@ -29,6 +30,7 @@ def read_table(
     sheet: str | None = None,
 ) -> Table:
     """Find `columns` in a frame or a file. A file's contents say what kind it is."""
+    before_using_polars()
     schema = Schema(columns, mapping)
     if isinstance(source, Mapping) or hasattr(type(source), "columns"):
         return Table(frame_cells(source, schema), schema)
