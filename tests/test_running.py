@@ -1,11 +1,13 @@
 """Threads, forks, Ctrl-C, progress and the cache of compiled code."""
 
+import gc
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import textwrap
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -68,6 +70,15 @@ def test_a_forked_child_is_told_that_it_cannot_use_frames_rather_than_hang():
             pool.apply_async(solution.to_frame, error_callback=print).wait(60)
     """
     assert "load the model before forking" in python(code)
+
+
+def test_kernels_keep_no_array_alive():
+    mdp = st.examples.queue(500)
+    probabilities = weakref.ref(mdp.dynamics.rows.probabilities)
+    st.solve(mdp, 0.999)
+    del mdp
+    gc.collect()
+    assert probabilities() is None
 
 
 def test_a_thread_can_solve_after_the_main_thread_has_ended():

@@ -17,14 +17,17 @@ from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Counting references to arrays can cost several times the arithmetic. Without it nothing can be
+# allocated, so the caller provides all memory.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
 
 def kernel(function: F) -> F:
     """Compile a function on first use, with IEEE arithmetic, to run without the GIL.
 
-    Kernels check no bounds, so validate before entering one. Let them return only scalars:
-    a Ctrl-C that lands while Numba wraps a returned array comes out as a SystemError.
+    Kernels check no bounds, so validate before entering one. They return only scalars.
     """
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # raised when no folder is writable
         compiled._cache = _Cache(function)
     return cast(F, compiled)
@@ -32,7 +35,7 @@ def kernel(function: F) -> F:
 
 def inline(function: F) -> F:
     """Compile a helper into each kernel that calls it."""
-    return cast(F, numba.njit(function, error_model="numpy", forceinline=True))
+    return cast(F, numba.njit(function, forceinline=True, **_OPTIONS))
 
 
 @intrinsic  # type: ignore[untyped-decorator]

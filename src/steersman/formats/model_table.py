@@ -48,7 +48,7 @@ def read_model(
         found, (action,) = table.names("action")
         actions = Names("action", tuple(found))
     probability, reward = table.numbers("probability", default=1.0), table.numbers(paid)
-    meant = [states.find(name) for name in [*terminal, start]]
+    meant = [states.find(name) for name in [*terminal, start] if name is not None]
     _refuse_typos(table, states, state, successor, meant)
 
     draft = Draft.of_outcomes(

@@ -66,8 +66,7 @@ def store(given: Rows, n_states: int) -> tuple[Rows, Indices, int]:
     """
     n = len(given.begin)
     row_of = np.empty(n, np.uint32)
-    bits = given.probabilities.view(np.uint64)
-    in_parallel(_find_twins, even_shares(n, len(bits)), given, bits, row_of)
+    in_parallel(_find_twins, even_shares(n, len(given.successors)), given, row_of)
     originals = np.empty(n, np.uint32)
     originals = originals[: _number_originals(row_of, originals)]
     distinct = given if len(originals) == n else given.take(originals)
@@ -84,17 +83,22 @@ def store(given: Rows, n_states: int) -> tuple[Rows, Indices, int]:
     return Rows._make(map(frozen, copy)), frozen(row_of), n_rescaled
 
 
-@kernel
-def _find_twins(rows: Rows, bits: Integers, twin: Indices, start: int, stop: int) -> None:
+def _find_twins(rows: Rows, twin: Indices, start: int, stop: int) -> None:
     """twin[i] = the first row that is the same as row i, as far as a small table remembers.
 
     Where actions set a level (of stock, of savings), thousands of them share a row. A table
     that fits in the cache finds those, and costs little on a model with none.
     """
-    size = 16
-    while size < min(_MEMORY, 2 * (stop - start)):
-        size *= 2
+    size = min(_MEMORY, 2 << (stop - start).bit_length())
     seen = np.zeros(size + _PROBES, np.uint64)  # a row's hash in the high half, its index below
+    _look_up(rows, rows.probabilities.view(np.uint64), seen, twin, start, stop)
+
+
+@kernel
+def _look_up(
+    rows: Rows, bits: Integers, seen: Integers, twin: Indices, start: int, stop: int
+) -> None:
+    size = len(seen) - _PROBES
     for i in range(start, stop):
         fetch_ahead(rows, i)
         key = _hash(rows, bits, i)

@@ -19,8 +19,10 @@ from steersman.planning.sweeps import GaussSeidel
 
 SMALL = 100  # states; so few are solved exactly, in no time
 SWEEPS = 3  # between measurements, or between evaluations
-SLOW = 0.85  # a sweep that leaves more than this share of the span is too slow
-SLOW_ROUNDS = 4  # so many changes of policy that fail to halve the span are too slow as well
+# The second stage costs as much as some hundreds of sweeps, and several times the memory.
+SLOW_SWEEP = 0.96  # a sweep that leaves more than this share of the span is too slow
+SLOW_ROUND = 0.8  # as is a change of policy that leaves more than this share,
+SLOW_ROUNDS = 4  # once that has happened so many times
 SWEEP_REDUCTION = 0.2  # of the span, by each evaluation with sweeps
 KRYLOV_REDUCTION = 0.03  # of the residual, by each evaluation with Krylov steps
 KRYLOV_STEPS = 60  # if these are not enough, the elimination is made more exact
@@ -42,7 +44,7 @@ def _while_sweeps_are_fast(search: Search) -> Iterator[Guess]:
         if v is None:
             return
         yield Guess(v, relative=True)
-        slow_rounds += search.proof.span > span / 2
+        slow_rounds += search.proof.span > span * SLOW_ROUND
 
 
 def _sweep_policy(search: Search, goal: float) -> Floats | None:
@@ -53,7 +55,7 @@ def _sweep_policy(search: Search, goal: float) -> Floats | None:
         before = chain.repeat(v, SWEEPS - 1)
         v = chain.repeat(before, 1)
         span, previous = float(np.ptp(np.subtract(v, before, out=before))), span
-        if not span <= max(goal, previous * SLOW**SWEEPS):
+        if not span <= max(goal, previous * SLOW_SWEEP**SWEEPS):
             return None
     return v
 

@@ -1,0 +1,22 @@
+"""Timing that is fair on a busy machine: rivals take turns, and each one's best time counts."""
+
+import math
+import time
+
+
+def take_turns(calls, seconds=5.0):
+    """The best time and the last result of each call. A first round warms them up."""
+    results, best = [call() for call in calls], [math.inf] * len(calls)
+    deadline = time.perf_counter() + seconds
+    for turn in range(200):
+        for i, call in enumerate(calls):
+            start = time.perf_counter()
+            results[i] = call()
+            best[i] = min(best[i], time.perf_counter() - start)
+        if turn and time.perf_counter() > deadline:
+            break
+    return best, results
+
+
+def shown(seconds):
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
