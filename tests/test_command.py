@@ -150,3 +150,14 @@ def test_a_terminal_that_knows_only_ascii(write):
     args = [sys.executable, "-m", "steersman", "solve", path, "--discount", "0.5"]
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
     assert rb"\u72b6\u6001" in subprocess.run(args, env=env, capture_output=True, check=True).stdout
+
+
+@pytest.mark.parametrize("name", ["~$model.xlsx", "x" * 300])
+def test_a_name_that_the_system_dislikes_gets_one_line(command, name):
+    code, _, err = command("solve", name, "--discount", 0.9)
+    assert (code, err.count("\n")) == (2, 1)
+
+
+def test_an_unused_column_of_a_policy_is_noted(command, write):
+    policy = write("state,action,often\n0,cut,0.5\n1,cut,1\n2,cut,1\n")
+    assert "'often'" in command("evaluate", "forest", "--discount", 0.9, "--policy", policy).err

@@ -267,3 +267,26 @@ def test_a_damaged_sparse_matrix_never_reaches_a_kernel():
     damaged.indptr[1] = 10**6
     with pytest.raises(st.InputError, match="damaged"):
         st.MDP.from_pairs(damaged, R2.ravel(), np.arange(S + 1) * A)
+
+
+def test_pandas_objects_are_read_by_label():
+    P = pd.DataFrame([[0, 1.0], [1, 0]], index=["a", "b"], columns=["b", "a"])
+    mrp = st.MRP(P, pd.Series({"b": 2, "a": 1}))
+    assert (mrp.outcomes("a"), mrp.outcomes("b")) == ({("a", 1): 1}, {("b", 2): 1})
+    assert st.expectation_backup(mrp, pd.Series({"b": 10, "a": 0}), 0.5).tolist() == [1, 7]
+    R = pd.DataFrame({"y": {"b": 4, "a": 2}, "x": {"b": 3, "a": 1}})
+    mdp = st.MDP.from_arrays([np.eye(2)] * 2, R, "action-first", states="ab", actions="xy")
+    assert [mdp.reward(*pair) for pair in ("ax", "ay", "bx", "by")] == [1, 2, 3, 4]
+    with pytest.raises(st.InputError, match="r: the model has no state 'c'"):
+        st.MRP(P, pd.Series({"c": 2, "a": 1}))
+
+
+def test_exploring_stops_at_the_states_named_terminal():
+    mdp = st.MDP.from_function(0, ["on"], lambda s, a: [(1, s + 1, 1)], terminal=[2])
+    assert (mdp.states, mdp.terminal_states) == ([0, 1, 2], (2,))
+
+
+def test_the_table_of_an_induced_process_has_the_rewards_really_paid():
+    mrp = st.examples.forest().under("uniform")
+    again = st.MRP.from_table(mrp.to_frame())
+    assert [again.outcomes(s) for s in range(3)] == [mrp.outcomes(s) for s in range(3)]

@@ -7,6 +7,7 @@ import io
 import lzma
 import zipfile
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -277,3 +278,55 @@ def test_a_mangled_file_never_crashes(tmp_path_factory, name, data):
         message = str(error)
     assert "\n" not in message
     assert message != "nan"
+
+
+@pytest.mark.parametrize(
+    ("rewards", "expected"),
+    [
+        ([1.125, "2,5"], [1.125, 2.5]),
+        ([np.int64(1), 2.5], [1, 2.5]),
+        ([np.float32(1), 0.1], [1, 0.1]),
+    ],
+)
+@pytest.mark.parametrize("kind", [dict, lambda columns: pd.DataFrame(columns, dtype=object)])
+def test_a_column_of_mixed_kinds_keeps_each_number(kind, rewards, expected):
+    table = kind({"state": ["a", "b"], "next_state": ["a", "b"], "reward": rewards})
+    assert st.MRP.from_table(table).dynamics.rewards.tolist() == expected
+
+
+def test_a_single_value_fills_its_column():
+    table = {"s": ["a", "b"], "a": "go", "to": ["b", "a"], "p": 1, "r": [1, 2]}
+    assert st.MDP.from_table(table).pairs == [("a", "go"), ("b", "go")]
+
+
+def test_a_row_of_excel_errors_does_not_vanish(tmp_path):
+    with Workbook(tmp_path / "m.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, HEADER.strip().split(","))
+        sheet.write_row(1, 0, ["a", "go", "b", 1, 1])
+        for column in range(5):
+            sheet.write_formula(2, column, "=NA()", None, "#N/A")
+    with pytest.raises(st.InputError, match="row 3: the probability '#N/A' is not a number"):
+        st.load(tmp_path / "m.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ('a,x,a,1,1,old\na,y,a,1,2,"\na,z,a,1,9,"\n', "line 3: a lone"),
+        ('a,x,a,1,1,\n",y,a,1,2,\n",z,a,1,9,\n', "line 3: a lone"),
+        ("a,x,a,1,2,\na,y,a,1,1,200,\n", "line 3: has more than the 6 cells"),
+        ("a,x,a,1,1,,,5\n", "line 2: has more than the 6 cells"),
+        ('"(0,0)",x,"(0, 1)",1,1\n"(0,1)",x,"(0,0)",1,1\n', "looks like a typo"),
+        ("it's,x,it’s,1,1\n", "looks like a typo"),
+        ("class 1,x,class1\u200e,1,1\n", "looks like a typo"),
+    ],
+)
+def test_slips_that_would_change_the_model_are_refused(write, rows, message):
+    with pytest.raises(st.InputError, match=message):
+        st.load(write(HEADER.strip() + ",note\n" + rows))
+
+
+def test_their_harmless_lookalikes_are_read(write):
+    rows = '1 23,x,12 3,1,1,200\n1 23,y,1 23,1,2,"a, b, c,\nd, e, f, g"\n'
+    assert st.load(write(HEADER.strip() + ",note\n" + rows)).dynamics.rewards.tolist() == [1, 2]

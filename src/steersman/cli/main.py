@@ -32,6 +32,8 @@ def main(args: list[str] | None = None) -> int:
         return _fail(error.format_message(), BAD_INPUT)
     except InputError as error:
         return _fail(str(error), BAD_INPUT)
+    except OSError as error:
+        return _fail(f"{error.filename or 'the output'}: {error.strerror or error}", BAD_INPUT)
     except MemoryError:
         return _fail("the model does not fit in memory", BAD_INPUT)
     except NotConverged as error:

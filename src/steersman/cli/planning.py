@@ -111,6 +111,8 @@ def _run(planner: Callable[..., "st.Solution"], flags: dict[str, Any]) -> None:
     except NotConverged as error:
         _show(error.solution, flags)  # its bounds hold, but it should overwrite no file
         raise
+    for note in solution.evaluated.notes if solution.evaluated is not None else ():
+        _note(note)
     if save:
         save(solution)
     _show(solution, flags)

@@ -98,7 +98,8 @@ def _refuse_typos(
     if not isinstance(states[0], str):
         return
     plain = pl.Series(list(states)).str.normalize("NFKC").str.to_lowercase()
-    plain = plain.str.replace_all(r"\s+", " ").str.replace(r"(.)(\.0*|,0+)$", "$1")
+    plain = plain.str.replace_all("[‘’′]", "'").str.replace_all(r"(\d)\s+(\d)", "$1|$2")
+    plain = plain.str.replace_all(r"[\s\p{Cf}]", "").str.replace(r"(.)(\.0*|,0+)$", "$1")
     left, entered = (np.bincount(codes, minlength=len(states)) > 0 for codes in (state, successor))
     alike = defaultdict(list)
     for s in plain.is_duplicated().arg_true():

@@ -13,7 +13,7 @@ from steersman.models.policy import Policy
 _COLUMNS = (
     STATE,
     ACTION._replace(aliases=f"{ACTION.aliases} policy best_action"),
-    optional(PROBABILITY),
+    optional(PROBABILITY._replace(aliases=f"{PROBABILITY.aliases} share weight")),
 )
 
 
@@ -25,4 +25,6 @@ def read_policy(
     table.drop(mdp.is_terminal[known(table, "state", mdp.states)])
     states, actions = known(table, "state", mdp.states), known(table, "action", mdp.actions)
     chances = table.numbers("probability", default=1.0)
-    return Policy.from_choices(mdp, states, actions, chances, table.place)
+    policy = Policy.from_choices(mdp, states, actions, chances, table.place)
+    policy.notes = table.notes
+    return policy

@@ -20,16 +20,21 @@ TRANSITIONS_PER_STATE = 50  # with MAX_STATES, stops a function that never stops
 
 
 def explore(
-    starts: Iterable[Hashable], actions: Actions, outcomes: Outcomes, max_states: int
+    starts: Iterable[Hashable],
+    terminal: Iterable[Hashable],
+    actions: Actions,
+    outcomes: Outcomes,
+    max_states: int,
 ) -> Draft:
     """Breadth first, so the states are numbered in the order in which they are met."""
     fixed = () if callable(actions) else tuple(actions)
     actions_in = actions if callable(actions) else lambda state: fixed
+    ends = set(terminal)
     max_transitions = TRANSITIONS_PER_STATE * max(max_states, MAX_STATES)
     states, action_names = _Numbering("state", starts), _Numbering("action", ())
     indices, numbers = array("I"), array("d")
     for s, state in enumerate(states.names):  # which grows as we go
-        for action in _distinct(actions_in(state), state):
+        for action in () if state in ends else _distinct(actions_in(state), state):
             a = action_names.number(action)
             for p, successor, reward in _outcomes(outcomes, state, action):
                 indices.extend((s, a, states.number(successor)))

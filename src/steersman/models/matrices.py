@@ -20,7 +20,7 @@ from steersman.core.arrays import (
 )
 from steersman.core.errors import InputError, quoted
 from steersman.models.draft import NO_ACTIONS, Draft
-from steersman.models.names import Names
+from steersman.models.names import Names, by_label, own_labels
 
 Given: TypeAlias = Iterable[Hashable] | None
 Layout: TypeAlias = Literal["action-first", "state-first"]
@@ -65,14 +65,20 @@ def of_arrays(P: Any, R: Any, layout: Layout | None, states: Given, actions: Giv
     n_actions = n_pairs // n_states
     names = Names.given("state", states, n_states), Names.given("action", actions, n_actions)
     state_ptr = np.arange(n_states + 1) * n_actions
+    R = by_label(R, "R", *names) if hasattr(R, "axes") and len(R) == n_states else R
     return _draft(P, _rewards(R, layout, n_states, n_actions), *names, state_ptr, None)
 
 
 def of_chain(P: Any, r: Any, states: Given) -> Draft:
+    states = own_labels(P) if states is None else states
+    if states is not None:
+        states = Names.given("state", states)
+        P = by_label(P, "P", states, states)
     P = _rows(P, "P")
     if P.shape[0] != P.shape[1]:
         raise InputError(f"P must be square, not {P.shape}")
     names = Names.given("state", states, P.shape[0])
+    r = by_label(r, "r", names, names)
     return _draft(P, r, names, NO_ACTIONS, np.arange(len(names) + 1), None)
 
 

@@ -258,17 +258,21 @@ class MDP(Model):
 
     @classmethod
     def from_function(
-        cls, start: Any, actions: Actions, outcomes: Outcomes, *, max_states: int = MAX_STATES
+        cls,
+        start: Any,
+        actions: Actions,
+        outcomes: Outcomes,
+        *,
+        terminal: Labels = (),
+        max_states: int = MAX_STATES,
     ) -> MDP:
         """From every state that can be reached from `start`, a state or a mapping of chances.
 
         `actions(s)` lists a state's actions, and none if it is terminal; a plain list serves
         for all states. `outcomes(s, a)` yields (probability, next state, reward).
         """
-        draft = explore(
-            start if isinstance(start, Mapping) else [start], actions, outcomes, max_states
-        )
-        return cls.from_draft(draft, start=start)
+        starts, ends = start if isinstance(start, Mapping) else [start], one_or_many(terminal)
+        return cls.from_draft(explore(starts, ends, actions, outcomes, max_states), ends, start)
 
     def under(self, policy: Any) -> MRP:
         """The MRP that results from following a policy, given in any form of `Policy.of`."""
@@ -333,6 +337,11 @@ class _Induced(MRP):
         model = cls.from_draft(mixture(policy))
         vars(model).update(policy=policy, start=start)
         return model
+
+    def to_frame(self) -> pl.DataFrame:
+        from steersman.views.frames import induced_frame
+
+        return induced_frame(self.policy)
 
     def outcomes(self, state: Hashable) -> Joint:
         mdp, joint = self.policy.mdp, defaultdict[tuple[Any, float], float](float)

@@ -96,6 +96,31 @@ class Names(Sequence[Any]):
         return f"[{listed(self)}]"
 
 
+def own_labels(values: Any, axis: int = 0) -> Any:
+    """A pandas object's labels along an axis, unless they are only its positions."""
+    axes = getattr(values, "axes", ())
+    return (
+        axes[axis] if len(axes) > axis and list(axes[axis]) != [*range(len(axes[axis]))] else None
+    )
+
+
+def by_label(values: Any, what: str, *axes: Names) -> Any:
+    """A pandas object with labels, put in the order of the names. Anything else as it is."""
+    for axis, names in enumerate(axes):
+        if (labels := own_labels(values, axis)) is None:
+            continue
+        if names.numbered and not all(label in names for label in labels):
+            continue  # the model has no names to go by
+        try:
+            positions = [names.index(label) for label in labels]
+        except InputError as error:
+            raise InputError(f"{what}: {error}") from None
+        if sorted(positions) != [*range(len(names))]:
+            raise InputError(f"{what} needs each of the labels {listed(names)} once")
+        values = values.take(np.argsort(positions), axis=axis)
+    return values
+
+
 def plain(name: Any) -> Any:
     """A name with NumPy's scalars as Python's, so that it prints as the user would type it."""
     if isinstance(name, np.generic):

@@ -25,6 +25,8 @@ class Policy(Mapping[Any, Any]):
     As a mapping, it gives a state's action or, where it draws lots, a dict of their chances.
     """
 
+    notes: tuple[str, ...] = ()  #: what the reader of its table passed over or assumed
+
     def __init__(self, mdp: MDP, weights: Floats) -> None:
         """For the library's use. `weights` are valid chances for the pairs, up to scale."""
         self.mdp = mdp

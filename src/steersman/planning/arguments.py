@@ -2,33 +2,21 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping
-from numbers import Real
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from steersman.core import checks
 from steersman.core.arrays import Floats, as_floats, first
 from steersman.core.errors import InputError, quoted
 from steersman.models.model import MDP, Model
+from steersman.models.names import by_label
 from steersman.models.policy import Policy
 
 
-def number(name: str, value: Any, valid: Callable[[float], bool], rule: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not valid(float(value)):
-        raise InputError(f"{name} must be {rule}, not {quoted(value)}")
-    return float(value)
-
-
-def fraction(name: str, value: Any) -> float:
-    return number(name, value, lambda x: 0 <= x <= 1, "a number from 0 to 1")
-
-
 def tolerance(name: str, value: Any) -> float | None:
-    if value is None:
-        return None
-    return number(name, value, lambda x: 0 < x < math.inf, "a number above 0")
+    return None if value is None else checks.positive(name, value)
 
 
 def a_model(model: object) -> Model:
@@ -55,6 +43,7 @@ def direction(model: Model, minimize: bool | None) -> float:
 
 def state_values(model: Model, values: Any, what: str) -> Floats:
     """A new array, from a value for each state or a mapping of some. A terminal's value is 0."""
+    values = by_label(values, what, model.states)
     if isinstance(values, Mapping):
         positions = [model.states.index(state) for state in values]
         given, values = as_floats(list(values.values()), what), np.zeros(model.n_states)

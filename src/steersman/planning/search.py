@@ -132,8 +132,8 @@ class Search:
         if self.tolerance >= floor:
             return None
         return (
-            f"float64 allows an error of about {2 * best.floor:.1e} at best for these values"
-            " at this discount; ask for a larger tolerance"
+            f"float64 allows an error of about {min(best.error, 2 * best.floor):.1e} at best for"
+            " these values at this discount; ask for a larger tolerance"
         )
 
 

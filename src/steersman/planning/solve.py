@@ -6,6 +6,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from steersman.core import checks
 from steersman.core.errors import InputError, NotConverged, listed, quoted
 from steersman.core.progress import Progress
 from steersman.models.model import Model
@@ -95,8 +96,8 @@ def _solve(
     record: bool = False,
     progress: bool | None = None,
 ) -> Solution:
-    gamma = arguments.number("discount", discount, lambda x: 0 <= x < 1, "at least 0 and below 1")
-    limit = arguments.number("max_iterations", max_iterations, lambda x: x >= 0, "at least 0")
+    gamma = checks.number("discount", discount, lambda x: 0 <= x < 1, "at least 0 and below 1")
+    limit = checks.number("max_iterations", max_iterations, lambda x: x >= 0, "at least 0")
     tol, rtol = arguments.tolerance("tol", tol), arguments.tolerance("rtol", rtol)
     name = _method_name(method)
     sign = arguments.direction(model, minimize)

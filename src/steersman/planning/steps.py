@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from steersman.core import exploration
+from steersman.core import checks, exploration
 from steersman.core.arrays import Floats, Indices
 from steersman.core.errors import InputError
 from steersman.core.jit import kernel
@@ -25,9 +25,7 @@ TIE = 64 * UNIT  # values of q that agree to this share differ only by rounding
 
 def q_from_v(model: Model, v: Any, discount: float) -> Floats:
     """q(s, a) = r(s, a) + γ Σ p(s' | s, a) v(s')."""
-    bellman = Bellman(
-        arguments.a_model(model).dynamics, arguments.fraction("discount", discount), 1.0
-    )
+    bellman = Bellman(arguments.a_model(model).dynamics, checks.fraction("discount", discount), 1.0)
     return bellman.q(arguments.state_values(model, v, "v"))
 
 
@@ -74,10 +72,10 @@ def greedy_policy(
     if (v is None) == (q is None):
         raise InputError("give either v and a discount, or q")
     if q is None:
-        q = q_from_v(mdp, v, arguments.fraction("discount", discount))
+        q = q_from_v(mdp, v, checks.fraction("discount", discount))
     q = arguments.direction(mdp, minimize) * arguments.finite(q, mdp.n_pairs, "q", "pair")
     margins, chances = TIE * abs(v_from_q(mdp, q, minimize=False)), np.empty(mdp.n_pairs)
-    _explore(mdp.dynamics.state_ptr, q, arguments.fraction("epsilon", epsilon), margins, chances)
+    _explore(mdp.dynamics.state_ptr, q, checks.fraction("epsilon", epsilon), margins, chances)
     return Policy(mdp, chances)
 
 

@@ -11,6 +11,7 @@ from steersman.core.arrays import owners, pointers
 from steersman.core.threads import before_using_polars
 from steersman.models.model import MDP, Model
 from steersman.models.names import Names
+from steersman.models.policy import Policy
 from steersman.planning.solution import Solution
 
 
@@ -56,6 +57,13 @@ def model_frame(model: Model) -> pl.DataFrame:
         probability=rows.probabilities[outcomes],
         **{"cost" if model.costs else "reward": pl.Series(rewards)},
     )
+
+
+def induced_frame(policy: Policy) -> pl.DataFrame:
+    """The outcomes of an MDP, each weighted by the chance of its action."""
+    chances = pl.Series(np.repeat(policy.probabilities, policy.mdp.dynamics.lengths()))
+    frame = model_frame(policy.mdp).with_columns(pl.col("probability") * chances)
+    return frame.filter(chances > 0).drop("action")
 
 
 def _names(names: Names) -> pl.Series:

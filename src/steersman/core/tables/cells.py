@@ -11,6 +11,7 @@ import polars as pl
 
 from steersman.core.errors import InputError
 from steersman.core.tables.header import Header, Schema
+from steersman.core.tables.numbers import exact_text
 
 MAX_ROWS = 200_000_000
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
@@ -28,15 +29,20 @@ class Cells(NamedTuple):
 
 
 def frame_cells(frame: Any, schema: Schema, source: str = "the table") -> Cells:
-    """From a Polars or pandas frame, or a dict of columns."""
+    """From a Polars or pandas frame, or a dict of columns, where a single value fills its column."""
     frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
     if hasattr(frame, "reset_index") and any(frame.index.names):  # pandas, with a named index
         frame = frame.reset_index(allow_duplicates=True)
     titles = list(frame.columns if hasattr(frame, "columns") else frame)
     header = schema.match(titles)
-    columns = {name: _series(frame[titles[i]]) for name, i in header.positions(source).items()}
-    if len({len(column) for column in columns.values()}) > 1:
+    given = {name: frame[titles[i]] for name, i in header.positions(source).items()}
+    lengths = {len(column) for column in given.values() if not np.isscalar(column)} or {1}
+    if len(lengths) > 1:
         raise InputError(f"{source}: its columns differ in length")
+    columns = {
+        name: _series([x] * max(lengths) if np.isscalar(x) else x, schema.columns[name].numeric)
+        for name, x in given.items()
+    }
     return Cells(pl.DataFrame(columns), source, lambda row: f"{source}, row {row}", header)
 
 
@@ -54,7 +60,7 @@ def first_line(error: BaseException) -> str:
     return str(error).partition("\n")[0][:200]
 
 
-def _series(column: Any) -> pl.Series:
+def _series(column: Any, numeric: bool) -> pl.Series:
     """Numbers as they are, and anything else as text. Polars needs pyarrow to convert pandas."""
     if isinstance(column, pl.Series) and not (column.dtype.is_nested() or column.dtype.is_object()):
         keep = column.dtype.is_integer() or column.dtype.is_float() or column.dtype == pl.Boolean
@@ -63,11 +69,18 @@ def _series(column: Any) -> pl.Series:
         if column.dtype.kind in "biuf" and not column.hasnans:
             return pl.Series(column.to_numpy())
         column = column.astype(object).where(column.notna(), None)
+    if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "biuf":
+        return pl.Series(column)
     values = column.to_list() if hasattr(column, "to_list") else list(column)
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
     kinds = set(map(type, values)) - {type(None)}
-    if not (kinds <= {str} or all(issubclass(kind, int | float | np.number) for kind in kinds)):
-        values = [_text(value) for value in values]
-    return pl.Series(values, strict=False)
+    if kinds <= {str} or kinds <= {bool, int, float}:
+        return pl.Series(values, dtype=pl.Float64 if float in kinds else None, strict=False)
+    texts = pl.Series(map(_text, values), dtype=pl.String)
+    true_number = pl.Series([numeric and not isinstance(value, str) for value in values])
+    return pl.select(
+        pl.when(true_number).then(exact_text(pl.lit(texts))).otherwise(texts)
+    ).to_series()
 
 
 def _text(value: object) -> str | None:

@@ -23,6 +23,7 @@ ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", 
 FORMULA = r"'*[=+\-@]"
 
 _HEAD = 100_000  # characters in which to look for the header
+_SURPLUS = 3  # columns past the header in which a stray cell is noticed
 _QUOTED = r'"(?:[^"]++|"")*+"'
 
 
@@ -45,13 +46,33 @@ def text_cells(data: bytes, schema: Schema, source: str) -> Cells:
         inside = grid.head(row).select(pl.all().str.count_matches("\n").sum()).row(0)
         return f"{source}, line {lines + 1 + row + sum(inside)}"
 
-    for row in (grid[:, width].str.strip_chars() != "").arg_true()[:1]:
-        hint = "; a value with a comma in it needs quotes" if separator == "," else ""
-        raise InputError(f"{place(row)}: has more than the {width} cells of the header{hint}")
+    def refuse(cells: pl.Expr, cause: str) -> None:
+        for row in grid.select(pl.any_horizontal(cells)).to_series().arg_true()[:1]:
+            raise InputError(f"{place(row)}: {cause}")
+
+    hint = "; a value with a comma in it needs quotes" if separator == "," else ""
+    too_long = f"has more than the {width} cells of the header{hint}"
+    refuse(pl.nth(range(width, grid.width)).str.strip_chars() != "", too_long)
+    numeric = [i for name, i in positions.items() if schema.columns[name].numeric]
+    for i in numeric if separator == "," else ():
+        if i + 1 < width and i + 1 not in positions.values() and (line := _spill(text, i, width)):
+            raise InputError(f"{source}, line {line}: {too_long}")
+    if '"' in text:
+        sep = re.escape(separator)
+        whole_row = rf"(?s)^(\n(.*{sep}){{{width - 1}}}|({sep}.*){{{width - 1}}}\n)"
+        refuse(pl.all().str.contains(whole_row), 'a lone " (a ditto mark?) swallows the next row')
     frame = grid.select(**{name: pl.nth(i) for name, i in positions.items()})
     if "'" in text:
         frame = frame.select(pl.all().str.replace(f"^'({FORMULA})", "$1"))
     return Cells(frame, source, place, header, separator == ";", notes)
+
+
+def _spill(text: str, column: int, width: int) -> int | None:
+    """The first line on which a number such as 1,200 spills into an empty column, unseen."""
+    number = r" *[-+$€£]*\d{1,3},\d{3}(\.\d*)? *"
+    pattern = rf'(?m)^([^,"\n]*,){{{column}}}{number}(,[^,"\n]*){{{width - column - 1}}}$'
+    at = pl.Series([text]).str.find(pattern)[0]
+    return None if at is None else text.encode().count(b"\n", 0, at) + 1
 
 
 def _decoded(data: bytes, source: str) -> tuple[str, tuple[str, ...]]:
@@ -75,7 +96,7 @@ def _candidates(head: str, schema: Schema) -> Iterator[_Candidate]:
 
 
 def _grid(text: str, separator: str, width: int, source: str, skipped: int) -> pl.DataFrame:
-    """A row of text for each record, blank ones too, with one column more than the header."""
+    """A row of text for each record, blank ones too, with a few columns more than the header."""
     between = re.escape(separator) + r"\n"
     if '"' in text and (' "' in text or '" ' in text):  # Polars allows no space around quotes
         text = re.sub(rf"(?<![^{between}]) *({_QUOTED}) *(?![^{between}])", r"\1", text)
@@ -86,7 +107,7 @@ def _grid(text: str, separator: str, width: int, source: str, skipped: int) -> p
             raise_if_empty=False,
             has_header=False,
             separator=separator,
-            schema={f"{i}": pl.String for i in range(width + 1)},
+            schema={f"{i}": pl.String for i in range(width + _SURPLUS)},
             truncate_ragged_lines=True,
             missing_columns="insert",
             extra_columns="ignore",

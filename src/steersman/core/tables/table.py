@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -36,7 +37,7 @@ def read_table(
         return Table(frame_cells(source, schema), schema)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a table must be a data frame or a file's path, not {quoted(source)}")
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))  # noqa: PTH111, as Path's fails on Excel's ~$name
     data = read_bytes(path)
     if data.startswith(b"PAR1"):
         return Table(parquet_cells(data, schema, str(path)), schema)
@@ -129,7 +130,10 @@ class Table:
 
     def _require(self, column: str) -> pl.Series:
         for row in self._frame[column].is_null().arg_true()[:1]:
-            others = listed(cell for cell in self._frame.row(row) if cell is not None)
+            cells = (cell for cell in self._frame.row(row) if cell is not None)
+            others = listed(
+                re.sub(r"(?<=\d)e0$", "", str(cell)) for cell in cells
+            )  # see exact_text
             hint = "; write 0 for none" if self._schema.columns[column].numeric else ""
             raise self.error(row, f"the {column} is missing from the row with {others}{hint}")
         return self._frame[column]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import zipfile
+import zlib
 from typing import NamedTuple
 
 import fastexcel
@@ -15,6 +16,8 @@ from steersman.core.tables.cells import POLARS_ERRORS, Cells, first_line
 from steersman.core.tables.header import SEARCH_ROWS, Header, Schema
 from steersman.core.tables.numbers import exact_text
 
+_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
+
 
 class _Sheet(NamedTuple):
     name: str
@@ -25,16 +28,12 @@ class _Sheet(NamedTuple):
 
 def workbook_cells(data: bytes, schema: Schema, source: str, sheet: str | None) -> Cells:
     try:
-        if data.startswith(b"PK"):
-            parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
-            if sum(part.file_size for part in parts) > MAX_BYTES:
-                raise too_large(source)
-        book = fastexcel.read_excel(data)
+        book = fastexcel.read_excel(_errors_as_text(data, source) if data[:2] == b"PK" else data)
         name, texts, header, rows = _choose(book, schema, source, sheet)
         source = f"{source}, sheet {quoted(name)}"
         positions = header.positions(f"{source}, row {rows}")
         floats = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, *POLARS_ERRORS) as error:
+    except (fastexcel.FastExcelError, *_ZIP_ERRORS, *POLARS_ERRORS) as error:
         raise InputError(f"{source}: cannot be read as a workbook: {first_line(error)}") from None
 
     def column(name: str, position: int) -> pl.Expr:
@@ -43,12 +42,24 @@ def workbook_cells(data: bytes, schema: Schema, source: str, sheet: str | None) 
             return text.alias(name)
         # A number read as text is cut to nine decimals, and TRUE read as a number is 1.
         number = pl.when(text.cast(pl.Float64, strict=False).is_not_null())
-        return pl.coalesce(number.then(exact_text(pl.lit(floats[rows:, position]))), text).alias(
-            name
-        )
+        exact = exact_text(pl.lit(floats[rows:, position]))
+        return pl.coalesce(number.then(exact), text).alias(name)
 
     frame = pl.select(column(name, position) for name, position in positions.items())
     return Cells(frame, source, lambda row: f"{source}, row {rows + 1 + row}", header)
+
+
+def _errors_as_text(data: bytes, source: str) -> bytes:
+    """fastexcel reads #REF! and its kind as empty, and a row of them would vanish."""
+    archive, copy = zipfile.ZipFile(io.BytesIO(data)), io.BytesIO()
+    if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
+        raise too_large(source)
+    with zipfile.ZipFile(copy, "w") as rewritten:
+        for name in set(archive.namelist()):
+            part = archive.read(name)
+            in_sheet = name.startswith("xl/worksheets/")
+            rewritten.writestr(name, part.replace(b' t="e"', b' t="str"') if in_sheet else part)
+    return copy.getvalue()
 
 
 def _choose(book: fastexcel.ExcelReader, schema: Schema, source: str, wanted: str | None) -> _Sheet:
