@@ -145,5 +145,5 @@ def test_an_edit_to_a_helper_in_another_file_is_not_hidden_by_the_cache(tmp_path
     assert python(code, PYTHONPATH=str(tmp_path)) == "0.25 0\n"
     assert python(code, PYTHONPATH=str(tmp_path)) == "0.25 1\n"
     helper = package / "core" / "exploration.py"
-    helper.write_bytes(helper.read_bytes().replace(b"epsilon / len(q)", b"epsilon / 4"))
+    helper.write_bytes(helper.read_bytes().replace(b"epsilon / available", b"epsilon / 4"))
     assert python(code, PYTHONPATH=str(tmp_path)) == "0.125 0\n"

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from steersman import examples
+    from steersman import bandits, examples
     from steersman.core.errors import InputError, NotConverged
     from steersman.formats.files import load
     from steersman.models.model import MDP, MRP
@@ -32,6 +32,7 @@ __all__ = [
     "NotConverged",
     "Policy",
     "Solution",
+    "bandits",
     "evaluate",
     "examples",
     "expectation_backup",
@@ -62,8 +63,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "examples":
-        return import_module("steersman.examples")
+    if name in ("bandits", "examples"):
+        return import_module(f"steersman.{name}")
     for home, names in _HOMES.items():
         if name in names:
             globals()[name] = getattr(import_module(f"steersman.{home}"), name)

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from steersman.cli import planning
+from steersman.cli import bandits, planning
 from steersman.core.errors import InputError, NotConverged, printable
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
@@ -20,6 +20,8 @@ app = typer.Typer(
 )
 app.command()(planning.solve)
 app.command()(planning.evaluate)
+app.command()(bandits.play)
+app.command()(bandits.compare)
 
 
 def main(args: list[str] | None = None) -> int:
@@ -35,7 +37,7 @@ def main(args: list[str] | None = None) -> int:
     except OSError as error:
         return _fail(f"{error.filename or 'the output'}: {error.strerror or error}", BAD_INPUT)
     except MemoryError:
-        return _fail("the model does not fit in memory", BAD_INPUT)
+        return _fail("the job does not fit in memory", BAD_INPUT)
     except NotConverged as error:
         return _fail(f"not converged: {error}", NOT_CONVERGED)
     if code == INTERRUPTED:

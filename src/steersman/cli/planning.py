@@ -5,7 +5,6 @@ The library is imported inside the functions, so that `--help` need not wait for
 
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Option
 
 import steersman as st
-from steersman.core.errors import InputError, NotConverged, printable, quoted
+from steersman.cli.common import note, unless_an_input
+from steersman.core.errors import InputError, NotConverged, quoted
 
 if TYPE_CHECKING:
     from steersman.models.model import Model
@@ -103,7 +103,8 @@ def evaluate(
 def _run(planner: Callable[..., "st.Solution"], flags: dict[str, Any]) -> None:
     from steersman.views import export
 
-    save = flags["out"] and export.writer(_unless_an_input(Path(flags["out"]), flags))
+    inputs = {name: flags.get(name) for name in ("model", "policy", "start")}
+    save = flags["out"] and export.writer(unless_an_input(flags["out"], inputs))
     model = _model(flags)
     keywords = {name: flags[name] for name in _KEYWORDS if flags[name] is not None}
     try:
@@ -111,13 +112,13 @@ def _run(planner: Callable[..., "st.Solution"], flags: dict[str, Any]) -> None:
     except NotConverged as error:
         _show(error.solution, flags)  # its bounds hold, but it should overwrite no file
         raise
-    for note in solution.evaluated.notes if solution.evaluated is not None else ():
-        _note(note)
+    for text in solution.evaluated.notes if solution.evaluated is not None else ():
+        note(text)
     if save:
-        save(solution)
+        save(solution.to_frame(), partial(export.to_json, solution))
     _show(solution, flags)
     if save:
-        _note(f"wrote {model.n_states:,} states to {flags['out']}")
+        note(f"wrote {model.n_states:,} states to {flags['out']}")
 
 
 def _model(flags: dict[str, Any]) -> "Model":
@@ -132,8 +133,8 @@ def _model(flags: dict[str, Any]) -> "Model":
             terminal=flags["terminal"] or (),
             start=flags["start"],
         )
-        for note in model.notes:
-            _note(note)
+        for text in model.notes:
+            note(text)
         return model
     model = st.examples.named(source)
     for flag in ("columns", "sheet", "terminal"):
@@ -149,14 +150,6 @@ def _assignment(text: str) -> tuple[str, str]:
     return name.strip(), own
 
 
-def _unless_an_input(out: Path, flags: dict[str, Any]) -> Path:
-    for name in ("model", "policy", "start"):
-        with suppress(OSError):
-            if flags.get(name) and out.samefile(flags[name]):
-                raise InputError(f"--out would overwrite the {name}, {out}")
-    return out
-
-
 def _show(solution: "st.Solution", flags: dict[str, Any]) -> None:
     from steersman.views import export, summary
 
@@ -166,8 +159,4 @@ def _show(solution: "st.Solution", flags: dict[str, Any]) -> None:
         print(summary.summary(solution))
     sys.stdout.flush()
     if solution.model.n_states > summary.MAX_ROWS and not (flags["json"] or flags["out"]):
-        _note("--out FILE or --json gives every state")
-
-
-def _note(text: str) -> None:
-    print(f"note: {printable(text)}", file=sys.stderr)
+        note("--out FILE or --json gives every state")

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from steersman.core.errors import InputError
+from steersman.core.errors import InputError, listed
 
 MAX_BYTES = 2 << 30  # once unpacked: about 50 million rows of a model
 
@@ -46,6 +46,15 @@ def _opened(path: Path) -> IO[bytes]:
         if len(files) != 1:
             raise InputError(f"{path}: holds {len(files)} files, not one")
         return archive.open(files[0])
+
+
+def checked_suffix(path: Path, suffixes: list[str]) -> str:
+    """The ending of a file that is about to be written."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path}: the name must end in one of {listed(suffixes)}")
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: cannot be written: there is no folder {path.parent}")
+    return path.suffix.lower()
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -11,7 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
@@ -19,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Counting references to arrays can cost several times the arithmetic. Without it nothing can be
 # allocated, so the caller provides all memory.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: F) -> F:
@@ -34,8 +35,8 @@ def kernel(function: F) -> F:
 
 
 def inline(function: F) -> F:
-    """Compile a helper into each kernel that calls it."""
-    return cast(F, numba.njit(function, forceinline=True, **_OPTIONS))
+    """Compile a helper into each kernel that calls it. It must not be called from Python."""
+    return cast(F, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -54,17 +55,25 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba watches only a kernel's own file, and so misses an edit to a helper that it calls."""
+    """Has files of its own for each version of the package and each type of arguments.
 
-    def _index_key(self, signature: object, codegen: object) -> tuple[object, ...]:
-        return (*super()._index_key(signature, codegen), _fingerprint())
+    Numba watches only a kernel's own file, and so misses an edit to a helper that it calls. And
+    two processes that add to one of its indexes at once can each get the other's code.
+    """
+
+    def _index_key(self, signature: object, codegen: Any) -> object:
+        identity = repr((str(signature), codegen.magic_tuple(), _fingerprint())).encode()
+        name = f"{self._impl.filename_base}-{hashlib.sha256(identity).hexdigest()[:16]}"
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, source_stamp=0)
+        return name
 
 
 @functools.cache
 def _fingerprint() -> str:
     """A hash of every source file of the package that holds compiled code."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return hashlib.sha256(b"".join(text for text in sources if b"core.jit" in text)).hexdigest()
+    compiled = filter(re.compile(rb"core\.(jit|compiled)|steersman\.bandits\.").search, sources)
+    return hashlib.sha256(b"".join(compiled)).hexdigest()
 
 
 if hasattr(os, "register_at_fork"):

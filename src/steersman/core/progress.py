@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 QUIET_SECONDS = 1.0  # a job that ends sooner says nothing
 LIVE_SECONDS = 0.2  # between updates of a terminal or a notebook
 LOG_SECONDS = 5.0  # between lines in a file or a pipe
+BAR_WIDTH = 30
 
 
 class Progress:
@@ -36,6 +37,10 @@ class Progress:
         now = time.monotonic()
         if now >= self._due and self._wanted is not False:
             self._due = now + self._show(f"{self._text} ({now - self._began:.0f} s)")
+
+    def bar(self, done: int, total: int, unit: str) -> None:
+        filled = BAR_WIDTH * done // total
+        self.update(f"[{'#' * filled:-<{BAR_WIDTH}}] {done:,} of {total:,} {unit}")
 
     def _show(self, line: str) -> float:
         """Returns how long to wait before showing another."""

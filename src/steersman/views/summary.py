@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from rich.cells import cell_len
 
 from steersman.core.errors import printable
 from steersman.models.model import MDP, Model
 from steersman.planning.solution import Solution
+from steersman.views.text import aligned
 
 MAX_ROWS = 50  # a model with more states shows only its first and last ones
 FIRST_ROWS, LAST_ROWS = 15, 5
@@ -22,7 +22,7 @@ MAX_NAMES = 8
 def summary(solution: Solution) -> str:
     style = _number_style(solution)
     facts = [*_about_model(solution.model), *_about_answer(solution, style)]
-    return "\n".join([*_aligned(facts), "", *_state_table(solution, style)])
+    return "\n".join([*aligned(facts), "", *_state_table(solution, style)])
 
 
 def _about_model(model: Model) -> Iterable[tuple[str, str]]:
@@ -68,7 +68,7 @@ def _state_table(solution: Solution, style: str) -> list[str]:
     rows = [titles, *(_state_row(solution, s, style)[: len(titles)] for s in shown)]
     if not any(row[-1] for row in rows[1:]):
         rows = [row[:-1] for row in rows]
-    lines = _aligned(rows, right=1)
+    lines = aligned(rows, right=[1])
     if n > MAX_ROWS:
         lines.insert(1 + FIRST_ROWS, f"... {n - len(shown):,} more states ...")
     return lines
@@ -109,14 +109,3 @@ def _some(names: Sequence[Any]) -> str:
 
 def _count(n: int, thing: str) -> str:
     return f"{n:,} {thing}{'' if n == 1 else 's'}"
-
-
-def _aligned(rows: Sequence[Sequence[str]], right: int | None = None) -> list[str]:
-    """Padded by hand, since a table that fits itself to the terminal would cut names short."""
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-
-    def padded(column: int, cell: str) -> str:
-        gap = " " * (widths[column] - cell_len(cell))
-        return gap + cell if column == right else cell + gap
-
-    return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in rows]

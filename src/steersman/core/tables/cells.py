@@ -29,7 +29,7 @@ class Cells(NamedTuple):
 
 
 def frame_cells(frame: Any, schema: Schema, source: str = "the table") -> Cells:
-    """From a Polars or pandas frame, or a dict of columns, where a single value fills its column."""
+    """From a Polars or pandas frame, or a dict of columns and of values that fill one."""
     frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
     if hasattr(frame, "reset_index") and any(frame.index.names):  # pandas, with a named index
         frame = frame.reset_index(allow_duplicates=True)
@@ -40,7 +40,7 @@ def frame_cells(frame: Any, schema: Schema, source: str = "the table") -> Cells:
     if len(lengths) > 1:
         raise InputError(f"{source}: its columns differ in length")
     columns = {
-        name: _series([x] * max(lengths) if np.isscalar(x) else x, schema.columns[name].numeric)
+        name: _series([x] * max(lengths) if np.isscalar(x) else x, schema.is_numeric(name))
         for name, x in given.items()
     }
     return Cells(pl.DataFrame(columns), source, lambda row: f"{source}, row {row}", header)

@@ -53,7 +53,7 @@ def text_cells(data: bytes, schema: Schema, source: str) -> Cells:
     hint = "; a value with a comma in it needs quotes" if separator == "," else ""
     too_long = f"has more than the {width} cells of the header{hint}"
     refuse(pl.nth(range(width, grid.width)).str.strip_chars() != "", too_long)
-    numeric = [i for name, i in positions.items() if schema.columns[name].numeric]
+    numeric = [i for name, i in positions.items() if schema.is_numeric(name)]
     for i in numeric if separator == "," else ():
         if i + 1 < width and i + 1 not in positions.values() and (line := _spill(text, i, width)):
             raise InputError(f"{source}, line {line}: {too_long}")

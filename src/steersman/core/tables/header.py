@@ -12,6 +12,7 @@ from typing import NamedTuple
 from steersman.core.errors import InputError, listed, quoted
 
 SEARCH_ROWS = 100  # the header must be among the first so many rows
+_WORD = re.compile(r"[^\W\d_eE]|^[eE]")  # a letter, but not that of 1e5
 
 
 class Column(NamedTuple):
@@ -21,6 +22,9 @@ class Column(NamedTuple):
     aliases: str = ""  # other common names, separated by spaces
     required: bool = True
     numeric: bool = False
+
+
+OTHERS = Column("*", required=False, numeric=True)  # stands for every column not asked for by name
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,12 @@ class Header:
     @property
     def fit(self) -> tuple[bool, int, int]:
         """Larger for a likelier header."""
-        return not self.missing, len(self.found), 0 if self.found else len(self.cells)
+        return not self.missing, self.titles, 0 if self.titles else len(self.cells)
+
+    @property
+    def titles(self) -> int:
+        """How many of the columns that were found are headed by a word."""
+        return sum(bool(_WORD.search(self.cells[fits[0]])) for fits in self.found.values())
 
     def positions(self, place: str) -> dict[str, int]:
         if self.missing:
@@ -64,6 +73,8 @@ class Schema:
     """The columns that a reader looks for, and the user's own names for some of them."""
 
     def __init__(self, columns: Sequence[Column], mapping: Mapping[str, str] | None) -> None:
+        self._takes_others = OTHERS in columns
+        columns = [column for column in columns if column != OTHERS]
         self.columns = {column.name: column for column in columns}
         self._own = {name: str(own).strip() for name, own in (mapping or {}).items()}
         for name in self._own.keys() - self.columns.keys():
@@ -75,6 +86,9 @@ class Schema:
             column.name: ({_key(column.name)}, set(map(_key, column.aliases.split())))
             for column in columns
         }
+
+    def is_numeric(self, name: str) -> bool:
+        return self.columns.get(name, OTHERS).numeric
 
     def match(self, row: Iterable[object]) -> Header:
         cells = ["" if cell is None else str(cell).strip() for cell in row]
@@ -93,6 +107,10 @@ class Schema:
             for name, column in self.columns.items()
             if not found[name] and (column.required or name in self._own)
         ]
+        if self._takes_others:
+            for position in sorted({*range(len(cells))}.difference(*found.values())):
+                if cells[position]:
+                    found.setdefault(f"value under {quoted(cells[position])}", []).append(position)
         return Header(cells, {name: fits for name, fits in found.items() if fits}, missing)
 
 

@@ -72,6 +72,19 @@ class Table:
     def __contains__(self, column: str) -> bool:
         return column in self._frame.columns
 
+    @property
+    def others(self) -> list[str]:
+        """The columns that `OTHERS` stood for."""
+        return [name for name in self._frame.columns if name not in self._schema.columns]
+
+    def is_numeric(self, column: str) -> bool:
+        """One of the others is if most of it is, so that a slip in one cell makes no categories."""
+        if column in self._schema.columns or (cells := self._frame[column]).dtype != pl.String:
+            return self._schema.is_numeric(column)
+        return bool(
+            2 * cells.str.contains(r"^\P{L}*\d\P{L}*([eE][-+]?\d+)?$").sum() >= cells.count()
+        )
+
     def place(self, row: int | None = None) -> str:
         return self.source if row is None else self._cells.place(int(self._rows[row]))
 
@@ -99,7 +112,9 @@ class Table:
         """A numeric column or, if the table lacks it, the default in every row."""
         if column not in self:
             return np.full(len(self), default, np.float64)
-        self._require(column)
+        cells = self._require(column)
+        if cells.dtype == pl.String and column not in self._numbers.columns:
+            parse_numbers(cells.to_frame(), self._cells.comma_likely, self.error)  # names the cell
         return self._numbers.get_column(column, default=self._frame[column]).cast(float).to_numpy()
 
     def names(self, *columns: str) -> tuple[list[Hashable], list[Integers]]:
@@ -121,7 +136,7 @@ class Table:
     def _numbers(self) -> pl.DataFrame:
         """All the numeric columns of text at once, as they share a decimal mark."""
         texts = self._frame.select(pl.col(pl.String))
-        numeric = [name for name in texts.columns if self._schema.columns[name].numeric]
+        numeric = [name for name in texts.columns if self.is_numeric(name)]
         return (
             parse_numbers(texts.select(numeric), self._cells.comma_likely, self.error)
             if numeric
@@ -134,7 +149,7 @@ class Table:
             others = listed(
                 re.sub(r"(?<=\d)e0$", "", str(cell)) for cell in cells
             )  # see exact_text
-            hint = "; write 0 for none" if self._schema.columns[column].numeric else ""
+            hint = "; write 0 for none" if self._schema.is_numeric(column) else ""
             raise self.error(row, f"the {column} is missing from the row with {others}{hint}")
         return self._frame[column]
 

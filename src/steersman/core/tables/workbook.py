@@ -38,7 +38,7 @@ def workbook_cells(data: bytes, schema: Schema, source: str, sheet: str | None) 
 
     def column(name: str, position: int) -> pl.Expr:
         text = pl.lit(texts[rows:, position])
-        if not schema.columns[name].numeric:
+        if not schema.is_numeric(name):
             return text.alias(name)
         # A number read as text is cut to nine decimals, and TRUE read as a number is 1.
         number = pl.when(text.cast(pl.Float64, strict=False).is_not_null())

@@ -1,0 +1,1 @@
+"""The environments, one family to a file."""

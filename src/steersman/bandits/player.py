@@ -1,0 +1,212 @@
+"""A policy played by hand, one decision at a time or in batches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from steersman.bandits.policy import Policy, ThompsonPolicy
+from steersman.bandits.problem import MAX_ARMS, Problem, Turn
+from steersman.core import checks, user_code
+from steersman.core.arrays import Floats, Integers, as_floats, first, frozen
+from steersman.core.compiled import Compiled, live
+from steersman.core.errors import InputError, quoted
+from steersman.core.jit import kernel
+from steersman.core.streams import checked_seed
+
+BATCH = 10_000  # rows between chances for Ctrl-C
+
+
+class _Seat(Compiled):
+    policy: Policy
+    turn: Turn
+
+
+class Player:
+    """A policy and what it has learnt. Arms are numbered from 0. Use it from one thread.
+
+    `among` lists the arms that are available, by default all. A contextual policy needs the
+    number of `features` here, and a `context` in each call.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        arms: int,
+        *,
+        features: int = 0,
+        horizon: int | None = None,
+        seed: int | None = 0,
+    ) -> None:
+        horizon = None if horizon is None else checks.whole("horizon", horizon)
+        features = checks.whole("features", features, 0, 1_000_000)
+        self._open(
+            policy, Problem(checks.whole("arms", arms, most=MAX_ARMS), horizon, features), seed
+        )
+
+    def _open(self, policy: Policy, problem: Problem, seed: int | None) -> None:
+        self.policy, self.problem = policy, problem
+        self._seat, self._memory = live(_Seat(policy.prepared(problem), Turn(problem)))
+        self._turn = self._seat.turn
+        _seed(self._turn, checked_seed(seed))
+
+    @property
+    def pulls(self) -> Floats:
+        """How many rewards each arm has had."""
+        return self._seat.policy.pulls.copy()
+
+    def choose(self, context: Any = None, among: Iterable[int] | None = None) -> int:
+        return int(self.predict(self._one(context), among)[0])
+
+    def predict(self, contexts: Any, among: Iterable[int] | None = None) -> Integers:
+        """`choose` for each row of `contexts`, with no learning between them."""
+        rows = self._contexts(contexts)
+        self._offer(among)
+        arms = np.empty(len(rows), np.int64)
+        for at in range(0, len(rows), BATCH):
+            self._run(_choose, rows[at : at + BATCH], arms[at : at + BATCH])
+        if not np.isin(arms, np.flatnonzero(self._turn.available)).all():
+            raise InputError(f"{self.policy} chose no available arm; are its scores numbers?")
+        return arms
+
+    def probabilities(self, context: Any = None, among: Iterable[int] | None = None) -> Floats:
+        """The chance that `choose` would give each arm now. Asking changes nothing."""
+        self._turn.context[:] = self._contexts(self._one(context))[0]
+        self._offer(among)
+        saved, policy = self._memory.copy(), self._seat.policy
+        try:
+            drew, weights = self._run(_weigh), self._turn.scores.copy()
+            if isinstance(policy, ThompsonPolicy):
+                return policy.chances(self._turn)
+        finally:
+            self._memory[:] = saved
+        if drew or not 0 < weights.sum() < math.inf:
+            cause = "draws its scores at random, so needs to be a ThompsonPolicy"
+            raise InputError(
+                f"{self.policy} {cause if drew else 'has scores that are not numbers'}"
+            )
+        return weights / float(weights.sum())
+
+    def learn(
+        self,
+        arm: int,
+        reward: float,
+        context: Any = None,
+        *,
+        probability: float | None = None,
+        among: Iterable[int] | None = None,
+    ) -> None:
+        """Take in a reward, however late, with the context and the arms of its decision.
+
+        Exp3 and Tsallis-INF also need the `probability` that the arm had when it was drawn.
+        """
+        chances = None if probability is None else [probability]
+        self.fit(self._one(context), [arm], [reward], probabilities=chances, among=among)
+
+    def fit(
+        self,
+        contexts: Any,
+        arms: Any,
+        rewards: Any,
+        *,
+        probabilities: Any = None,
+        among: Iterable[int] | None = None,
+    ) -> Self:
+        """`learn` from each row of a log. If one row is at fault, none is learnt."""
+        rewards = np.atleast_1d(as_floats(rewards, "rewards"))
+        rows = self._contexts(np.empty((len(rewards), 0)) if contexts is None else contexts)
+        self._offer(among)
+        if probabilities is None and self.policy.needs_probability:
+            raise InputError(f"{self.policy} needs the probability with which the arm was drawn")
+        chances = np.ones(len(rows)) if probabilities is None else probabilities
+        log = [frozen(as_floats(column, "a log")) for column in (arms, rewards, chances)]
+        if any(column.shape != (len(rows),) for column in log):
+            raise InputError("each pull needs one context, arm, reward and probability")
+        self._check(*log)
+        for at in range(0, len(rows), BATCH):
+            self._run(_learn, *(column[at : at + BATCH] for column in (rows, *log)))
+        return self
+
+    def _check(self, arms: Floats, rewards: Floats, chances: Floats) -> None:
+        if (row := first(~np.isin(arms, np.flatnonzero(self._turn.available)))) is not None:
+            raise InputError(f"row {row}: arm {arms[row]:g} is not one of those available")
+        if (row := first(~((chances > 1e-100) & (chances <= 1)))) is not None:
+            raise InputError(f"row {row}: the probability {chances[row]} is not in (0, 1]")
+        if (row := self._run(_first_refused, rewards)) >= 0:
+            needed = self.policy.rewards_needed()
+            raise InputError(
+                f"row {row}: the reward is {rewards[row]:g}; {self.policy} needs {needed}"
+            )
+
+    def _run(self, function: Any, *args: object) -> Any:
+        with user_code.explaining(type(self.policy).__name__):
+            return function(self._seat.policy, self._turn, *args)
+
+    def _one(self, context: Any) -> Any:
+        return np.empty((1, 0)) if context is None else [context]
+
+    def _contexts(self, contexts: Any) -> Floats:
+        rows, size = as_floats(contexts, "a context"), self.problem.features
+        if rows.ndim != 2 or rows.shape[1] != size:
+            raise InputError(f"each context must be a list of {size} numbers, as features= said")
+        for row, _ in np.argwhere(~(abs(rows) < 1e100))[:1]:
+            raise InputError(f"row {row}: the context is not finite: {quoted(rows[row].tolist())}")
+        return frozen(rows)
+
+    def _offer(self, among: Iterable[int] | None) -> None:
+        last = self.problem.arms - 1
+        arms = slice(None) if among is None else [checks.whole("an arm", a, 0, last) for a in among]
+        if arms == []:
+            raise InputError("among lists no arm")
+        self._turn.available[:] = False
+        self._turn.available[arms] = True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object.__new__, (Player,), (self.policy, self.problem, self._memory)
+
+    def __setstate__(self, state: tuple[Policy, Problem, Integers]) -> None:
+        self._open(*state[:2], seed=0)
+        self._memory[:] = state[2]
+
+
+@kernel
+def _seed(turn: Turn, seed: int) -> None:
+    turn.rng.seed(seed, 0)
+
+
+@kernel
+def _choose(policy: Policy, turn: Turn, contexts: Floats, arms: Integers) -> None:
+    for row in range(len(arms)):
+        turn.t += 1
+        turn.see(contexts[row])
+        arms[row] = policy.choose(turn)
+
+
+@kernel
+def _weigh(policy: Policy, turn: Turn) -> bool:
+    """Returns whether that took any random numbers."""
+    turn.t += 1
+    before = turn.rng.state
+    policy.weigh(turn)
+    return bool(turn.rng.state != before)
+
+
+@kernel
+def _first_refused(policy: Policy, turn: Turn, rewards: Floats) -> int:
+    for row in range(len(rewards)):
+        if not policy.accepts(rewards[row]):
+            return row
+    return -1
+
+
+@kernel
+def _learn(
+    policy: Policy, turn: Turn, contexts: Floats, arms: Floats, rewards: Floats, chances: Floats
+) -> None:
+    for row in range(len(arms)):
+        turn.see(contexts[row])
+        turn.probability = chances[row]
+        policy.learn(int(arms[row]), rewards[row], turn)

@@ -1,0 +1,1 @@
+"""The policies, one family to a file."""

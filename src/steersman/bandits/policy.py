@@ -1,0 +1,234 @@
+"""What a bandit policy is, and the kinds that most policies are of."""
+
+from __future__ import annotations
+
+import copy
+import math
+from dataclasses import field
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from steersman.bandits.problem import Problem, Turn
+from steersman.bandits.quadrature import chance_of_best
+from steersman.core import checks
+from steersman.core.arrays import Floats
+from steersman.core.compiled import Compiled
+from steersman.core.errors import InputError, quoted
+from steersman.core.exploration import LOWEST, best_action, epsilon_greedy, towards, weighted_action
+
+if TYPE_CHECKING:
+    from steersman.bandits.player import Player
+
+
+class Policy(Compiled):
+    """A rule for choosing arms. It holds only parameters: each run learns in a copy of its own.
+
+    Subclass `IndexPolicy`, `WeightPolicy` or `ThompsonPolicy`, or define `choose` and `weigh`.
+    `setup` is ordinary Python. The other methods run compiled, and `self` then has, for each arm,
+    `pulls` and the `sums` and `means` of its rewards; and `total`, the sum of `pulls`.
+    """
+
+    reward_range = (-math.inf, math.inf)  #: the rewards that it can learn from
+    binary = False  #: whether it can learn only from 0 and 1
+    needs_probability = False  #: whether `learn` reads `turn.probability`
+
+    def setup(self, problem: Problem) -> None:
+        """Add numbers and arrays to `self`, or raise InputError if the problem does not fit."""
+
+    def choose(self, turn: Turn) -> int:
+        """One of the arms in `turn.available`."""
+        raise NotImplementedError
+
+    def weigh(self, turn: Turn) -> float:
+        """Fill `turn.scores` in proportion to the chances in `choose`. Returns their sum."""
+        raise NotImplementedError
+
+    def learn(self, arm: int, reward: float, turn: Turn) -> None:
+        """Take in a reward, which may come after later choices."""
+        self.tally(arm, reward)
+
+    def tally(self, arm: int, reward: float) -> None:
+        """Q ← Q + (R − Q)/n, as a ratio, so that arms with the same rewards tie exactly."""
+        self.total += 1
+        self.pulls[arm] += 1
+        self.sums[arm] += reward
+        self.means[arm] = self.sums[arm] / self.pulls[arm]
+
+    def accepts(self, reward: float) -> bool:
+        low, high = self.reward_range
+        in_range = max(low, LOWEST) <= reward <= min(high, -LOWEST)
+        return in_range and not (self.binary and reward * (1 - reward) != 0)
+
+    def start(self, arms: int, **options: Any) -> Player:
+        """A new learner, to be played by hand. See `Player`."""
+        from steersman.bandits.player import Player
+
+        return Player(self, arms, **options)
+
+    def prepared(self, problem: Problem, where: str = "here") -> Self:
+        """A copy that is ready for its first turn. Raises InputError if it does not fit."""
+        ready = copy.copy(self)
+        ready.pulls, ready.sums, ready.means = np.zeros((3, problem.arms))
+        ready.total = 0.0
+        try:
+            self._check_rewards(problem)
+            ready.setup(problem)
+        except InputError as error:
+            raise InputError(f"{self} does not fit {where}: {error}") from None
+        return ready
+
+    def rewards_needed(self) -> str:
+        return "rewards of 0 or 1" if self.binary else f"rewards {_span(self.reward_range)}"
+
+    def _check_rewards(self, problem: Problem) -> None:
+        (low, high), paid = self.reward_range, problem.reward_range or self.reward_range
+        if paid[0] < low or paid[1] > high:
+            raise InputError(f"it needs {self.rewards_needed()}, and these are {_span(paid)}")
+        if self.binary and problem.binary is False:
+            raise InputError(f"it needs {self.rewards_needed()}, and there are others")
+
+    if TYPE_CHECKING:
+        pulls, sums, means = np.zeros(0), np.zeros(0), np.zeros(0)
+        total = 0.0
+
+
+class IndexPolicy(Policy):
+    """Pulls the arm with the highest score. Ties are broken at random."""
+
+    def score(self, arm: int, turn: Turn) -> float:
+        raise NotImplementedError
+
+    def survey(self, turn: Turn) -> None:
+        """Any work that the scores of one turn share."""
+
+    def rank(self, turn: Turn) -> int:
+        """Fill `turn.scores`, with −inf where not available. Returns a clear winner, or else −1."""
+        self.survey(turn)
+        leader, top, clear = -1, -math.inf, True
+        for arm in range(len(turn.scores)):
+            turn.scores[arm] = score = self.score(arm, turn) if turn.available[arm] else -math.inf
+            clear &= (score > top) | (score < top)
+            leader, top = arm if score > top else leader, max(top, score)
+        return leader if clear else -1
+
+    def choose(self, turn: Turn) -> int:
+        return self.best_arm(turn)
+
+    def best_arm(self, turn: Turn) -> int:
+        leader = self.rank(turn)
+        return leader if leader >= 0 else best_action(turn.scores, turn.rng)
+
+    def weigh(self, turn: Turn) -> float:
+        self.rank(turn)
+        epsilon_greedy(turn.scores, 0.0, 0.0, turn.scores)
+        return 1.0
+
+
+class ThompsonPolicy(IndexPolicy):
+    """Each `score` is an independent draw from what is believed of the arm's mean."""
+
+    def posterior(self, turn: Turn) -> Any:
+        """In Python: the distributions of the scores, as one of SciPy's with a row for each arm."""
+        raise InputError(f"{self} needs a method `posterior` to state its probabilities")
+
+    def chances(self, turn: Turn) -> Floats:
+        """In Python: the chance that each arm scores highest."""
+        return chance_of_best(self.posterior(turn), turn.available)
+
+
+class WeightPolicy(Policy):
+    """Draws an arm in proportion to its weight."""
+
+    def weight(self, arm: int, turn: Turn) -> float:
+        raise NotImplementedError
+
+    def weigh(self, turn: Turn) -> float:
+        return self.offer(turn)
+
+    def offer(self, turn: Turn) -> float:
+        """The `weight` of each available arm, and their sum."""
+        total = 0.0
+        for arm in range(len(turn.scores)):
+            turn.scores[arm] = weight = self.weight(arm, turn) if turn.available[arm] else 0.0
+            total += weight if weight >= 0 else math.nan
+        return total
+
+    def choose(self, turn: Turn) -> int:
+        total = self.weigh(turn)
+        arm = weighted_action(turn.scores, total, turn.rng)
+        turn.probability = turn.scores[arm] / total
+        return arm
+
+
+class Estimating(Policy):
+    """A policy whose `means` begin at `initial` and, given a `step`, favour recent rewards."""
+
+    initial: float = field(default=0.0, kw_only=True)
+    step: float | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.initial = checks.number("initial", self.initial)
+        self.step = None if self.step is None else checks.rate("step", self.step)
+
+    def setup(self, problem: Problem) -> None:
+        super().setup(problem)
+        self.means[:] = self.initial
+        self.step = self.step or 0.0  # so that one compiled form serves both
+
+    def learn(self, arm: int, reward: float, turn: Turn) -> None:
+        self.estimate(arm, reward)
+
+    def estimate(self, arm: int, reward: float) -> None:
+        before = self.means[arm]
+        self.tally(arm, reward)
+        if self.step:
+            self.means[arm] = towards(before, reward, self.step)
+
+
+class Bounded(Policy):
+    """A policy for rewards in a known range."""
+
+    reward_range: tuple[float, float] = field(default=(0.0, 1.0), kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = self.reward_range
+        if not (isinstance(given, tuple | list) and len(given) == 2):
+            raise InputError(f"reward_range must be (low, high), not {quoted(given)}")
+        low = checks.number("the low end of reward_range", given[0])
+        self.reward_range = low, low + checks.positive("the width of reward_range", given[1] - low)
+
+    def unit(self, reward: float) -> float:
+        """The reward on a scale from 0 to 1."""
+        low, high = self.reward_range
+        return (reward - low) / (high - low)
+
+
+class Forgetful(Policy):
+    """A policy for arms that change: each reward weighs `discount` times as much as the next."""
+
+    discount: float = field(default=1.0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.discount = checks.rate("discount", self.discount)
+
+    def forget(self) -> None:
+        if self.discount < 1:
+            self.total *= self.discount
+            for arm in range(len(self.pulls)):
+                kept = self.discount if self.pulls[arm] > 1e-100 else 1.0  # never underflow
+                self.pulls[arm] *= kept
+                self.sums[arm] *= kept
+
+    def changed_by(self, arm: int) -> range:
+        """The arms whose counts change with a reward for `arm`."""
+        return range(len(self.pulls)) if self.discount < 1 else range(arm, arm + 1)
+
+
+def _span(limits: tuple[float, float]) -> str:
+    if limits[1] < math.inf:
+        return f"from {limits[0]:g} to {limits[1]:g}"
+    return f"of at least {limits[0]:g}" if limits[0] > -math.inf else "of any finite size"

@@ -1,0 +1,161 @@
+"""What a study finds, with its sampling error."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from steersman.core.arrays import Floats, Integers
+from steersman.core.estimates import Estimate
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """One policy in one environment. The curves have a mean over the runs for each pull.
+
+    With a single run, the standard errors are NaN.
+    """
+
+    policy: str
+    environment: str
+    benchmark: str  #: what regret is measured against
+    seed: int
+    reward: Floats
+    optimal: Floats  #: the share of runs that pulled an optimal arm
+    regret: Floats  #: cumulative, in expected rewards
+    reward_se: Floats
+    optimal_se: Floats
+    regret_se: Floats
+    total_reward: Floats  #: of each run
+    total_optimal: Floats
+    total_regret: Floats
+    pulls: Floats  #: of each arm, in the mean run
+
+    @property
+    def horizon(self) -> int:
+        return len(self.reward)
+
+    @property
+    def runs(self) -> int:
+        return len(self.total_reward)
+
+    @property
+    def mean_reward(self) -> Estimate:
+        """The reward a pull, over the whole run."""
+        return Estimate.of_mean(self.total_reward / self.horizon)
+
+    @property
+    def optimal_share(self) -> Estimate:
+        return Estimate.of_mean(self.total_optimal / self.horizon)
+
+    @property
+    def final_regret(self) -> Estimate:
+        return Estimate.of_mean(self.total_regret)
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row for each pull, with the curves and their standard errors."""
+        from steersman.views.studies import curves_frame
+
+        return curves_frame(self)
+
+    def plot(self, curve: str = "regret", ax: Axes | None = None) -> Axes:
+        """Draw "reward", "optimal" or "regret" over time, with its 95% band."""
+        from steersman.views.plots import curves
+
+        return curves({self.policy: self}, curve, ax)
+
+    def __repr__(self) -> str:
+        return (
+            f"<{self.policy} in {self.environment}, {self.runs:,} runs of {self.horizon:,}:"
+            f" reward {self.mean_reward}, regret {self.final_regret}>"
+        )
+
+
+class Comparison(Mapping[Any, Result]):
+    """Results by name. Run i of each faced the same problem, so their differences are paired."""
+
+    def __init__(self, results: dict[Any, Result]) -> None:
+        self._results = results
+
+    def ranking(self) -> list[Any]:
+        """The names, from the least regret to the most."""
+        return sorted(self, key=lambda name: self[name].regret[-1])
+
+    def extra_regret(self, name: Any, than: Any) -> Estimate:
+        return Estimate.of_mean(self[name].total_regret - self[than].total_regret)
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row for each policy, ranked, with means over the runs and their standard errors."""
+        from steersman.views.studies import ranking_frame
+
+        return ranking_frame(self)
+
+    def curves(self) -> pl.DataFrame:
+        """A row for each policy and pull."""
+        from steersman.views.studies import all_curves_frame
+
+        return all_curves_frame(self)
+
+    def plot(self, curve: str = "regret", ax: Axes | None = None) -> Axes:
+        """Draw "reward", "optimal" or "regret" over time, with 95% bands."""
+        from steersman.views.plots import curves
+
+        return curves(self, curve, ax)
+
+    def __getitem__(self, name: Any) -> Result:
+        return self._results[name]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def __repr__(self) -> str:
+        from steersman.views.studies import ranked_table
+
+        return ranked_table(self)
+
+
+class Sweep(Comparison):
+    """Results by the value of a parameter or, for several, by the tuple of their values."""
+
+    def __init__(self, results: dict[Any, Result], parameters: tuple[str, ...]) -> None:
+        super().__init__(results)
+        self.parameters = parameters
+
+    def settings(self, name: Any) -> dict[str, Any]:
+        values = name if len(self.parameters) > 1 else (name,)
+        return dict(zip(self.parameters, values, strict=True))
+
+    def plot(self, curve: str = "reward", ax: Axes | None = None) -> Axes:
+        """Draw each run's "reward", "optimal" or "regret" against the first parameter."""
+        from steersman.views.plots import parameter_study
+
+        return parameter_study(self, curve, ax)
+
+
+class Run(NamedTuple):
+    """One run, pull by pull. The arm is negative where none was available."""
+
+    arms: Integers
+    rewards: Floats
+    regret: Floats  #: cumulative
+    means: Floats  #: of the arms, at the end
+
+    @property
+    def running_mean(self) -> Floats:
+        return np.cumsum(self.rewards) / np.arange(1, len(self.rewards) + 1)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the running mean reward."""
+        from steersman.views.plots import running_mean
+
+        return running_mean(self, ax)

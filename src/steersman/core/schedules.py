@@ -1,0 +1,90 @@
+"""Numbers that change as learning goes on, such as ε or a temperature."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from steersman.core import checks
+from steersman.core.compiled import Compiled
+from steersman.core.errors import InputError
+
+
+class Schedule(Compiled):
+    def at(self, t: int) -> float:
+        """The value at step t, counting from 1."""
+        raise NotImplementedError
+
+
+Scheduled: TypeAlias = float | Schedule | Callable[[int], float]
+
+
+class _Constant(Schedule):
+    value: float
+
+    def at(self, t: int) -> float:
+        return self.value
+
+
+class _Decay(Schedule):
+    start: float
+    end: float
+    steps: int = 0
+
+    def __post_init__(self) -> None:
+        self.start, self.end = checks.number("start", self.start), checks.number("end", self.end)
+        self.steps = checks.whole("steps", self.steps, least=0)
+
+    def progress(self, t: int) -> float:
+        return min((t - 1) / max(self.steps - 1, 1), 1.0)
+
+
+class LinearDecay(_Decay):
+    """From `start` to `end` in a straight line, over `steps` or else the whole run."""
+
+    def at(self, t: int) -> float:
+        done = self.progress(t)
+        return self.start * (1 - done) + self.end * done
+
+
+class ExponentialDecay(_Decay):
+    """From `start` to `end` by a constant factor, over `steps` or else the whole run."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.positive("start", self.start)
+        checks.positive("end", self.end)
+
+    def at(self, t: int) -> float:
+        return self.start * math.pow(self.end / self.start, self.progress(t))
+
+
+def check_schedule(name: str, given: Scheduled, check: Callable[[str, Any], float]) -> None:
+    """Applies `check` to a number, or to a schedule at its first and some later steps."""
+    if isinstance(given, Schedule) or inspect.isfunction(given):
+        for t in (1, 2, 100):
+            check(f"{name} at step {t}", (given.at if isinstance(given, Schedule) else given)(t))
+    else:
+        check(name, given)
+
+
+def schedule(given: Scheduled, horizon: int | None) -> Schedule:
+    """From a number, a schedule or a function of t, for a run of `horizon` steps."""
+    if isinstance(given, _Decay) and not given.steps:
+        if horizon is None:
+            raise InputError(f"{given} needs steps=, as the length of the run is not known")
+        return replace(given, steps=horizon)
+    if isinstance(given, Schedule):
+        return given
+    if not callable(given):
+        return _Constant(float(given))
+
+    def at(self: Schedule, t: int) -> float:
+        return float(given(t))
+
+    at.__module__ = given.__module__  # so that it counts as the user's code
+    function: Schedule = type("Schedule", (Schedule,), {"at": at, "__module__": at.__module__})()
+    return function
