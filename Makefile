@@ -16,6 +16,7 @@ lint: .venv/ready
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/race.py
+	.venv-bench/bin/python benchmarks/race_bandits.py
 	.venv-bench/bin/python benchmarks/interfaces.py
 	.venv-bench/bin/python benchmarks/memory.py
 

@@ -29,7 +29,8 @@ class Player:
     """A policy and what it has learnt. Arms are numbered from 0. Use it from one thread.
 
     `among` lists the arms that are available, by default all. A contextual policy needs the
-    number of `features` here, and a `context` in each call.
+    number of `features` here, and a `context` in each call. `costs` is for
+    `PrimalDual`: the share of each budget that a pull of each arm uses.
     """
 
     def __init__(
@@ -39,13 +40,16 @@ class Player:
         *,
         features: int = 0,
         horizon: int | None = None,
+        costs: Any = None,
         seed: int | None = 0,
     ) -> None:
         horizon = None if horizon is None else checks.whole("horizon", horizon)
         features = checks.whole("features", features, 0, 1_000_000)
-        self._open(
-            policy, Problem(checks.whole("arms", arms, most=MAX_ARMS), horizon, features), seed
-        )
+        arms = checks.whole("arms", arms, most=MAX_ARMS)
+        shares = np.empty((0, arms)) if costs is None else np.atleast_2d(as_floats(costs, "costs"))
+        if shares.shape[1:] != (arms,) or not ((shares >= 0) & (shares <= 1)).all():
+            raise InputError("costs must have, for each budget, a share from 0 to 1 for each arm")
+        self._open(policy, Problem(arms, horizon, features, costs=shares.copy()), seed)
 
     def _open(self, policy: Policy, problem: Problem, seed: int | None) -> None:
         self.policy, self.problem = policy, problem
@@ -128,6 +132,8 @@ class Player:
         self._check(*log)
         for at in range(0, len(rows), BATCH):
             self._run(_learn, *(column[at : at + BATCH] for column in (rows, *log)))
+        pulls = np.bincount(log[0].astype(int), minlength=self.problem.arms)
+        self._turn.spent += self.problem.costs @ pulls
         return self
 
     def _check(self, arms: Floats, rewards: Floats, chances: Floats) -> None:

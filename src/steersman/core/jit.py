@@ -13,6 +13,7 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
@@ -36,7 +37,17 @@ def kernel(function: F) -> F:
 
 def inline(function: F) -> F:
     """Compile a helper into each kernel that calls it. It must not be called from Python."""
-    return cast(F, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+    options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": _Deferring}
+    return cast(F, numba.njit(function, **_OPTIONS, **options))
+
+
+class _Deferring(Compiler):  # type: ignore[misc]
+    """Leaves a helper for the kernel to optimise. Numba would do so again at every level."""
+
+    def define_pipelines(self) -> Any:
+        self.state.library = self.state.targetctx.codegen().create_library("helper")
+        self.state.library._optimize_final_module = lambda: None
+        return super().define_pipelines()
 
 
 @intrinsic  # type: ignore[untyped-decorator]

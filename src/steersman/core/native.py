@@ -99,7 +99,11 @@ class _Method(types.BoundFunction):  # type: ignore[misc]
 
     def get_call_type(self, context: Any, args: Any, keywords: Any) -> Any:
         method, args = _METHODS[self.typing_key], (self.this, *map(types.unliteral, args))
-        return user_code.call_type(method, context, args, keywords).as_method()
+        cls, name = _CLASSES[self.this.name], self.typing_key[1]
+        return user_code.call_type(cls, name, method, context, args, keywords).as_method()
 
     def get_impl_key(self, signature: Any) -> Any:
         return _METHODS[self.typing_key].get_overload(signature.args)
+
+
+register_model(_Method)(lambda manager, method: manager.lookup(method.this))

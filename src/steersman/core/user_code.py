@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import hashlib
 import inspect
 import random
@@ -35,9 +36,18 @@ def compiled(function: FunctionType) -> Any:
 
 
 def _with_helpers(function: FunctionType, done: dict[FunctionType, Any]) -> Any:
+    modules: dict[ModuleType, ModuleType] = {}
+
     def usable(value: Any) -> Any:
         if inspect.isfunction(value) and not _is_library(value):
             return done.get(value) or _with_helpers(value, done)
+        if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _LIBRARIES:
+            if value in modules:
+                return modules[value]
+            modules[value] = module = ModuleType(value.__name__)
+            named = _names(function.__code__) & vars(value).keys()
+            vars(module).update({name: usable(vars(value)[name]) for name in named})
+            return module
         return value
 
     outer = dict(function.__globals__)
@@ -52,15 +62,18 @@ def _with_helpers(function: FunctionType, done: dict[FunctionType, Any]) -> Any:
     return done[function]
 
 
-def call_type(method: Any, context: Any, args: Any, keywords: Any) -> Any:
+def call_type(cls: type, name: str, method: Any, context: Any, args: Any, keywords: Any) -> Any:
     """Compile a method for these types of arguments."""
     function = method.py_func
     if _is_library(function):
+        if function.__code__.co_names == ("NotImplementedError",):
+            raise InputError(f"{cls.__name__} needs a method named {name}")
         return numba.typeof(method).get_call_type(context, args, keywords)
-    with explaining(function.__code__.co_qualname.rpartition("<locals>.")[2]):
+    with explaining(f"{cls.__name__}.{name}"):
         _refuse_global_randomness(function)
         signature = numba.typeof(method).get_call_type(context, args, keywords)
         _refuse_truncation(method.overloads[signature.args].type_annotation)
+        _check_result(cls, name, signature.return_type)
     return signature
 
 
@@ -93,9 +106,20 @@ _PLAIN = (
         r"Cannot resolve setattr: \((\w+)\)\.(\w+) = .*",
         r"\1 has no number named '\2'; give it a first value in setup",
     ),
+    (r"Cannot bind 'args=\((.*?),?\) kws.*signature '(.*?)'.*", r"it takes \2, but is given (\1)"),
     (r"Untyped global name '(\w+)'.*", r"compiled code cannot use '\1'"),
     (r"No implementation of function .* found for signature:", "compiled code has no"),
 )
+
+
+def _check_result(cls: type, name: str, returned: Any) -> None:
+    """Against the annotation of the method of ours that it replaces."""
+    ours = (vars(base)[name] for base in cls.__mro__ if _is_library(base) and name in vars(base))
+    wanted = getattr(next(ours, None), "__annotations__", {}).get("return")
+    if wanted == "int" and not isinstance(returned, numba.types.Integer):
+        raise TypeError("it must return a whole number")
+    if wanted == "float" and not isinstance(returned, numba.types.Number | numba.types.Boolean):
+        raise TypeError("it must return a number")
 
 
 def _refuse_truncation(typed: Any) -> None:
@@ -110,7 +134,7 @@ def _refuse_truncation(typed: Any) -> None:
 def _refuse_global_randomness(function: FunctionType) -> None:
     sources = (random, np.random, random._inst, np.random.mtrand._rand)
     for value in _reachable(function, set()):
-        if any(source is getattr(value, "__self__", None) for source in sources):
+        if any(value is source or getattr(value, "__self__", 0) is source for source in sources):
             raise TypeError("no seed would repeat its random numbers; draw them from the given rng")
 
 
@@ -137,19 +161,23 @@ def _reachable(value: Any, seen: set[int]) -> Iterator[Any]:
         inside = [value.co_code, value.co_names, value.co_varnames, value.co_consts]
     elif inspect.isfunction(value) and not _is_library(value) and id(value) not in seen:
         seen.add(id(value))
-        outer = list(_outer_values(value).values())
-        inside = [value.__code__, value.__defaults__, *_with_attributes(outer, value.__code__)]
+        inside = [value.__code__, value.__defaults__, *_used_values(value, value.__code__)]
     for item in inside:
         yield from _reachable(item, seen)
 
 
-def _with_attributes(values: list[Any], code: CodeType) -> list[Any]:
-    """Adds what the code may read from the modules among them, such as `settings.BONUS`."""
-    for value in values:  # which grows as we go
-        if isinstance(value, ModuleType):
-            found = (vars(value).get(name) for name in sorted(_names(code)))
-            values += [x for x in found if x is not None and not any(x is y for y in values)]
-    return values
+def _used_values(function: FunctionType, code: CodeType) -> Iterator[Any]:
+    """What each outside name stands for, and each attribute of one, as in `settings.BONUS`."""
+    outer, value = _outer_values(function), None
+    for step in dis.get_instructions(code):
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and value is not None:
+            value = getattr(value, step.argval, None)
+        elif step.opname != "EXTENDED_ARG":
+            value = outer.get(step.argval) if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") else None
+        if value is not None:
+            yield value
+        if isinstance(step.argval, CodeType):
+            yield from _used_values(function, step.argval)
 
 
 def _described(value: Any) -> bytes:

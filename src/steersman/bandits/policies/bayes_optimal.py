@@ -12,7 +12,7 @@ from steersman.core.arrays import Floats, Integers, frozen
 from steersman.core.errors import InputError
 from steersman.core.jit import inline, kernel
 
-MAX_BELIEFS = 100_000_000  # 218 pulls of 2 arms, 61 of 3, 32 of 4 or 23 of 5
+MAX_BELIEFS = 100_000_000  # of 8 bytes each
 
 
 class BayesOptimal(IndexPolicy):

@@ -64,7 +64,11 @@ class _Linear(IndexPolicy):
         self.first_reward, self.surprise = 0.0, 0.0
 
     def survey(self, turn: Turn) -> None:
-        """Each arm's expected reward in `centres`, and `alpha` deviations of it in `widths`."""
+        """Each arm's expected reward in `centres`, and `alpha` deviations of it in `widths`.
+
+        Once there are more rewards than weights, the widths grow as √(ln t), so that an arm that
+        was unlucky at first is not given up for good.
+        """
         self._measure(turn.context)
         self.centres[:] = 0.0
         self.spreads[:] = 0.0
@@ -73,9 +77,10 @@ class _Linear(IndexPolicy):
                 _add(self.centres, self.x[j], self.weights[j])
                 _add(self.spreads, self.x[j], self.roots[j])
         noise, size = math.sqrt(self.surprise / self.total) if self.surprise else 1.0, len(self.x)
+        level = max(1.0, math.log(max(self.total / len(self.spreads), 1.0)))
         for arm in range(len(self.widths)):
             spread = self.spreads[arm * size : (arm + 1) * size]
-            self.widths[arm] = self.alpha * noise * math.sqrt(_dot(spread, spread))
+            self.widths[arm] = self.alpha * noise * math.sqrt(level * _dot(spread, spread))
 
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
         if not self.total:
