@@ -11,7 +11,7 @@ from hypothesis import strategies as some
 import steersman as st
 from steersman.planning.bellman import Bellman
 from steersman.planning.checker import check
-from steersman.planning.solve import METHODS
+from steersman.planning.discounted import METHODS
 
 CHOOSING = [method for method in METHODS if method != "direct"]
 discounts = some.sampled_from([0.0, 0.1, 0.5, 0.9, 0.99, 0.999, 0.99999]) | some.floats(0, 0.99999)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import steersman as st
-from steersman.planning.solve import METHODS
+from steersman.planning.discounted import METHODS
 
 HEADER = "state,action,next_state,probability,reward\n"
 CHOOSING = [method for method in METHODS if method != "direct"]

@@ -137,9 +137,9 @@ def test_an_edit_to_a_helper_in_another_file_is_not_hidden_by_the_cache(tmp_path
     shutil.copytree(Path(st.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     code = """
         import numpy as np
-        from steersman.planning.steps import _explore
+        from steersman.planning.exploring import Exploring, _explore
         chances = np.empty(2)
-        _explore(np.array([0, 2]), np.array([1.0, 0.0]), 0.5, np.zeros(1), chances)
+        _explore(np.array([0, 2]), np.array([1.0, 0.0]), Exploring(0.5), np.zeros(1), chances)
         print(chances[1], sum(_explore.stats.cache_hits.values()))
     """
     assert python(code, PYTHONPATH=str(tmp_path)) == "0.25 0\n"

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 import steersman as st
-from steersman.planning.solve import METHODS
+from steersman.planning.discounted import METHODS
 
 
 def structured(shape, n, actions, width, seed, ending=0.0):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from steersman.models.model import MDP, MRP
     from steersman.models.policy import Policy
     from steersman.planning.solution import Solution
-    from steersman.planning.solve import evaluate, solve
+    from steersman.planning.solve import chain, evaluate, reach, solve, solve_average
     from steersman.planning.steps import (
         expectation_backup,
         greedy_policy,
@@ -33,6 +33,7 @@ __all__ = [
     "Policy",
     "Solution",
     "bandits",
+    "chain",
     "evaluate",
     "examples",
     "expectation_backup",
@@ -40,7 +41,9 @@ __all__ = [
     "load",
     "optimality_backup",
     "q_from_v",
+    "reach",
     "solve",
+    "solve_average",
     "v_from_q",
 ]
 
@@ -51,7 +54,7 @@ _HOMES = {
     "models.model": ("MDP", "MRP"),
     "models.policy": ("Policy",),
     "planning.solution": ("Solution",),
-    "planning.solve": ("evaluate", "solve"),
+    "planning.solve": ("chain", "evaluate", "reach", "solve", "solve_average"),
     "planning.steps": (
         "expectation_backup",
         "greedy_policy",

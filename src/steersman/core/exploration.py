@@ -63,6 +63,18 @@ def softmax_weight(q: float, top: float, temperature: float) -> float:
 
 
 @inline
+def softmax(q: Floats, temperature: float, chances: Floats) -> None:
+    top, total = q[0], 0.0
+    for a in range(len(q)):
+        top = max(top, q[a])
+    for a in range(len(q)):
+        chances[a] = softmax_weight(q[a], top, temperature)
+        total += chances[a]
+    for a in range(len(q)):
+        chances[a] /= total
+
+
+@inline
 def weighted_action(weights: Floats, total: float, rng: Random) -> int:
     """An action with chance weight / total."""
     drawn, passed = rng.random() * total, 0.0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -46,6 +46,8 @@ class Draft:
     ends: Sequence[int] = ()  # states that are terminal though they have rows
     costs: bool = False
     notes: tuple[str, ...] = ()
+    labels: Mapping[str, Mask] = field(default_factory=dict)
+    named_rewards: Mapping[str, Floats] = field(default_factory=dict)  # each for every pair
 
     @classmethod
     def of_rows(
@@ -120,6 +122,7 @@ class Draft:
             pair_actions=frozen(actions[keep]),
             rows=self.rows.take(keep),
             rewards=self.rewards[keep],
+            named_rewards={name: paid[keep] for name, paid in self.named_rewards.items()},
         )
 
     def checked(self) -> tuple[Dynamics, Rounding, int]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Indices
+from steersman.core.arrays import Floats, Indices, Mask, frozen, owners, pointers
 from steersman.models.rows import Rows
 
 if TYPE_CHECKING:
@@ -33,6 +33,36 @@ class Dynamics(NamedTuple):
     @property
     def n_states(self) -> int:
         return len(self.state_ptr) - 1
+
+    @property
+    def is_terminal(self) -> Mask:
+        return np.equal(self.state_ptr[1:], self.state_ptr[:-1])
+
+    @property
+    def has_choices(self) -> bool:
+        return len(self.rewards) > self.n_states - int(np.count_nonzero(self.is_terminal))
+
+    def only(self, pairs: Mask) -> Dynamics:
+        """With some of the pairs, and no copy of their outcomes."""
+        used = np.zeros(len(self.rows.begin), np.bool_)
+        used[self.row_of[pairs]] = True
+        arrays = (
+            pointers(pairs)[self.state_ptr],
+            self.rewards[pairs],
+            pointers(used)[self.row_of[pairs]],
+        )
+        return Dynamics(*map(frozen, arrays), self.rows.take(used))  # type: ignore[call-arg]
+
+    def ending_at(self, states: Mask | None) -> Dynamics:
+        """With some states made terminal."""
+        return self if states is None else self.only(~states.take(owners(self.state_ptr)))
+
+    def within(self, states: Mask) -> Dynamics:
+        """With some of the states, which have all the pairs and lead to no others."""
+        if states.all():
+            return self
+        rows = self.rows._replace(successors=frozen(pointers(states)[self.rows.successors]))
+        return self._replace(state_ptr=frozen(self.state_ptr[np.append(states, True)]), rows=rows)
 
     def lengths(self) -> Indices:
         """The number of outcomes of each pair."""

@@ -8,13 +8,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.sparse import csr_array
 
-from steersman.core.arrays import as_indices, frozen, pointers
+from steersman.core.arrays import Floats, Indices, as_indices, frozen, pointers
 from steersman.core.rounding import MEAN_ERROR, UNIT, weighted_means
 from steersman.models.draft import NO_ACTIONS, Draft
-from steersman.models.dynamics import Rounding
+from steersman.models.dynamics import Dynamics, Rounding
 
 if TYPE_CHECKING:
     from steersman.models.policy import Policy
+
+
+def mixed_rows(model: Dynamics, chances: Floats, taken: Indices, ptr: Indices) -> csr_array:
+    """Row i is the mixture of the pairs taken[ptr[i]:ptr[i + 1]]."""
+    _, examples, columns = np.unique(model.row_of[taken], True, True)
+    weights = csr_array((chances, columns, ptr), (len(ptr) - 1, len(examples)))
+    rows: csr_array = weights @ model.matrix(taken[examples])
+    return rows
 
 
 def mixture(policy: Policy) -> Draft:
@@ -25,14 +33,18 @@ def mixture(policy: Policy) -> Draft:
     mdp, alive = policy.mdp, ~policy.mdp.is_terminal
     taken = as_indices(np.flatnonzero(policy.weights))
     counts = np.bincount(mdp.pair_states[taken], minlength=mdp.n_states)[alive]
-    ptr, paid = pointers(counts), frozen(mdp.dynamics.rewards[taken])
-    rewards = np.empty(len(counts))
-    weights = frozen(policy.weights[taken])
-    mixed, excess = weighted_means(ptr, weights, paid, rewards, 0, len(counts))
+    ptr, weights = pointers(counts), frozen(policy.weights[taken])
+    given = {name: mdp.with_reward(name).dynamics.rewards for name in mdp.reward_names}
+    paid = [frozen(rewards[taken]) for rewards in given.values() or [mdp.dynamics.rewards]]
+    means = [np.empty(len(counts)) for _ in paid]
+    averaged = [
+        weighted_means(ptr, weights, *both, 0, len(counts))
+        for both in zip(paid, means, strict=True)
+    ]
+    (mixed, excess), rewards = np.max(averaged, 0), means[0]
+    named = dict(zip(given, means, strict=False))
 
-    _, examples, columns = np.unique(mdp.dynamics.row_of[taken], True, True)
-    chances = csr_array((policy.probabilities[taken], columns, ptr), (len(counts), len(examples)))
-    P = chances @ mdp.dynamics.matrix(taken[examples])
+    P = mixed_rows(mdp.dynamics, policy.probabilities[taken], taken, ptr)
 
     # Normalising π and mixing take up to one rounding an action each; merging a row's repeated
     # successors takes one an outcome.
@@ -40,7 +52,8 @@ def mixture(policy: Policy) -> Draft:
     steps = 2 * int(counts.max()) + before.terms
     rounding = before._replace(row=before.row + steps * UNIT)
     if counts.max() > 1:  # where the terms cancel, their errors are no longer relative to the sum
-        absolute = before.absolute + before.relative * float(abs(paid).max()) + excess
+        absolute = before.absolute + before.relative * float(np.abs(paid).max()) + float(excess)
         rounding = Rounding(rounding.row, MEAN_ERROR if mixed else 0.0, absolute)
     parts = mdp.states, NO_ACTIONS, pointers(alive), None, P.indptr, P.indices, P.data
-    return replace(Draft.of_rows(*parts, pair_rewards=rewards), rounding=rounding, costs=mdp.costs)
+    draft = Draft.of_rows(*parts, pair_rewards=rewards)
+    return replace(draft, rounding=rounding, costs=mdp.costs, named_rewards=named)

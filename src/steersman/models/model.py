@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
@@ -16,6 +17,7 @@ from steersman.models.dynamics import Dynamics, Rounding
 from steersman.models.functions import MAX_STATES, Actions, Outcomes, explore
 from steersman.models.names import Names
 from steersman.models.policy import Policy
+from steersman.models.selection import selected
 from steersman.models.start import start_distribution
 
 if TYPE_CHECKING:
@@ -45,6 +47,8 @@ class Model:
     rescaled: int  #: how many rows did not quite sum to 1, and were divided by their sum
     costs: bool  #: whether the table called its rewards costs, which `solve` then minimises
     notes: tuple[str, ...]  #: what the reader of the table passed over or assumed
+    _labels: dict[str, Mask]
+    _rewards: dict[str, Floats]
     _pair_actions: Indices | None
 
     @staticmethod
@@ -80,13 +84,47 @@ class Model:
         fields.update(states=draft.states, actions=draft.actions, _pair_actions=draft.pair_actions)
         fields.update(dynamics=dynamics, rounding=rounding, rescaled=rescaled)
         fields.update(costs=draft.costs, notes=draft.notes)
+        fields.update(_labels=_refrozen(draft.labels), _rewards=_refrozen(draft.named_rewards))
         if start is not None:
             fields.update(start=start_distribution(self.states, start))
 
     def with_start(self, start: Any) -> Self:
         """The same model with another start distribution."""
+        return self._changed(start=start_distribution(self.states, start))
+
+    @property
+    def labels(self) -> Mapping[str, Mask]:
+        """Named sets of states, each as a mask."""
+        return dict(self._labels)
+
+    def with_labels(self, labels: Mapping[str, Any]) -> Self:
+        """The same model with more labels. Each is a set of states, in any form of `select`."""
+        added = {str(name): self.select(states) for name, states in labels.items()}
+        return self._changed(_labels=self._labels | added)
+
+    def select(self, states: Any) -> Mask:
+        """A mask of states, from a label, a state, a list of those, a mask, or a test of a state."""
+        return frozen(selected(self.states, self._labels, states))
+
+    @property
+    def reward_names(self) -> tuple[str, ...]:
+        """The rewards that a file named. If there are several, a solve must be told which."""
+        return tuple(self._rewards)
+
+    def with_reward(self, name: str | None) -> Self:
+        """The same model with just one of its named rewards. None stands for its only reward."""
+        if name is None and len(self._rewards) <= 1:
+            return self
+        if name not in self._rewards:
+            asked = "has several rewards" if name is None else f"has no reward {quoted(name)}"
+            known = f"choose with reward= (--reward): {listed(self._rewards)}"
+            raise InputError(f"the model {asked}; {known if self._rewards else 'it names none'}")
+        paid = self._rewards[name]
+        return self._changed(dynamics=self.dynamics._replace(rewards=paid), _rewards={name: paid})
+
+    def _changed(self, **fields: Any) -> Self:
         model = type(self).__new__(type(self))
-        vars(model).update(vars(self), start=start_distribution(self.states, start))
+        vars(model).update(vars(self), **fields)
         return model
 
     @cached_property
@@ -109,7 +147,7 @@ class Model:
 
     @cached_property
     def is_terminal(self) -> Mask:
-        return frozen(np.equal(np.diff(self.dynamics.state_ptr), 0))
+        return frozen(self.dynamics.is_terminal)
 
     @property
     def terminal_states(self) -> tuple[Any, ...]:
@@ -128,6 +166,18 @@ class Model:
     def transition_matrix(self) -> csr_array:
         """A new sparse matrix p(s' | s, a), with a row for each pair."""
         return self.dynamics.matrix()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as .npz (whole, and fast to load), .drn, or a table."""
+        from steersman.views.saving import save
+
+        return save(self, path)
+
+    def to_gymnasium(self) -> Any:
+        """The model as a Gymnasium environment, whose states and actions are their positions."""
+        from steersman.formats.gym import ModelEnv
+
+        return ModelEnv(self)
 
     def to_frame(self) -> pl.DataFrame:
         """The model as a table of outcomes, which `from_table` reads."""
@@ -274,6 +324,16 @@ class MDP(Model):
         starts, ends = start if isinstance(start, Mapping) else [start], one_or_many(terminal)
         return cls.from_draft(explore(starts, ends, actions, outcomes, max_states), ends, start)
 
+    @staticmethod
+    def from_gymnasium(env: Any) -> MDP:
+        """From an environment with a table `P`, such as FrozenLake or Taxi, or from its id.
+
+        A step that ends the episode leads to one added terminal state, after the others.
+        """
+        from steersman.formats.gym import read_environment
+
+        return read_environment(env)
+
     def under(self, policy: Any) -> MRP:
         """The MRP that results from following a policy, given in any form of `Policy.of`."""
         return _Induced.of(Policy.of(self, policy), self.start)
@@ -335,6 +395,7 @@ class _Induced(MRP):
         from steersman.models.mixture import mixture
 
         model = cls.from_draft(mixture(policy))
+        vars(model).update(_labels=policy.mdp._labels)
         vars(model).update(policy=policy, start=start)
         return model
 
@@ -367,4 +428,6 @@ def _marginal(joint: Joint) -> dict[Any, float]:
 def _refrozen(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return frozen(value)
+    if isinstance(value, dict):
+        return {name: _refrozen(item) for name, item in value.items()}
     return value._make(map(_refrozen, value)) if hasattr(value, "_make") else value

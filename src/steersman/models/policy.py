@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -43,8 +44,10 @@ class Policy(Mapping[Any, Any]):
 
         A state with only one action may be left out.
         """
-        if isinstance(policy, Policy) and policy.mdp.dynamics is mdp.dynamics:
-            return policy
+        if isinstance(policy, Policy) and policy.mdp.dynamics.rows is mdp.dynamics.rows:
+            same = copy.copy(policy)  # the model may have another start, or another reward
+            same.mdp = mdp
+            return policy if policy.mdp is mdp else same
         if isinstance(policy, str) and policy.strip().lower() == "uniform":
             return cls(mdp, np.ones(mdp.n_pairs))
         if is_table(policy):
@@ -56,6 +59,13 @@ class Policy(Mapping[Any, Any]):
         if hasattr(policy, "items"):
             return cls.from_choices(mdp, *_mapped(mdp, policy))
         return cls.from_choices(mdp, *_listed(mdp, policy))
+
+    @classmethod
+    def taking(cls, mdp: MDP, pairs: Integers) -> Policy:
+        """For the library's use: from one pair of each state that is not terminal."""
+        weights = np.zeros(mdp.n_pairs)
+        weights[pairs] = 1
+        return Policy(mdp, weights)
 
     @classmethod
     def from_table(
@@ -117,6 +127,11 @@ class Policy(Mapping[Any, Any]):
         choices = np.full(self.mdp.n_states, -1)
         choices[self.mdp.pair_states[sure]] = self.mdp.pair_actions[sure]
         return frozen(choices)
+
+    def exploring(self, epsilon: float) -> Policy:
+        """The policy that follows this one, except that with chance ε it takes any action."""
+        actions = np.diff(self.mdp.dynamics.state_ptr)[self.mdp.pair_states]
+        return Policy(self.mdp, (1 - epsilon) * self.probabilities + epsilon / actions)
 
     def to_frame(self) -> pl.DataFrame:
         """A row (state, action, probability) for each action that the policy may take."""

@@ -13,10 +13,18 @@ from steersman.core.errors import InputError, quoted
 from steersman.models.model import MDP, Model
 from steersman.models.names import by_label
 from steersman.models.policy import Policy
+from steersman.planning.bellman import Exploring
 
 
 def tolerance(name: str, value: Any) -> float | None:
     return None if value is None else checks.positive(name, value)
+
+
+def rule(epsilon: float | None, temperature: float | None) -> Exploring:
+    if epsilon and temperature is not None:
+        raise InputError("give epsilon= or temperature=, not both")
+    heat = 0.0 if temperature is None else checks.positive("temperature", temperature)
+    return Exploring(0.0 if epsilon is None else checks.fraction("epsilon", epsilon), heat)
 
 
 def a_model(model: object) -> Model:

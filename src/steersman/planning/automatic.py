@@ -9,27 +9,25 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Indices, Integers
-from steersman.planning.bellman import Bellman
-from steersman.planning.elimination import Elimination
-from steersman.planning.krylov import Krylov
+from steersman.core.arrays import Floats, Integers
+from steersman.planning.bellman import GREEDY, Bellman
+from steersman.planning.evaluation import SMALL, Evaluation
+from steersman.planning.exploring import exploring_chances, mixed_chain
 from steersman.planning.ordering import backward_order, renumbered
 from steersman.planning.search import Guess, Search
 from steersman.planning.sweeps import GaussSeidel
 
-SMALL = 100  # states; so few are solved exactly, in no time
 SWEEPS = 3  # between measurements, or between evaluations
 # The second stage costs as much as some hundreds of sweeps, and several times the memory.
 SLOW_SWEEP = 0.96  # a sweep that leaves more than this share of the span is too slow
 SLOW_ROUND = 0.8  # as is a change of policy that leaves more than this share,
 SLOW_ROUNDS = 4  # once that has happened so many times
 SWEEP_REDUCTION = 0.2  # of the span, by each evaluation with sweeps
-KRYLOV_REDUCTION = 0.03  # of the residual, by each evaluation with Krylov steps
-KRYLOV_STEPS = 60  # if these are not enough, the elimination is made more exact
-THRESHOLD = 0.03  # the elimination leaves out paths less likely than this, at first
 
 
 def automatic(search: Search) -> Iterator[Guess]:
+    if search.bellman.rule != GREEDY:
+        yield from _newton(search)
     if search.bellman.dynamics.n_states > SMALL:
         yield from _while_sweeps_are_fast(search)
     yield from _with_krylov_steps(search)
@@ -70,7 +68,7 @@ def _with_krylov_steps(search: Search) -> Iterator[Guess]:
         dynamics, rank = renumbered(bellman.dynamics, order)
         bellman = Bellman(dynamics, bellman.discount, bellman.sign)
         sweeps = GaussSeidel(bellman) if bellman.has_choices else None
-    evaluation = _Evaluation(bellman)
+    evaluation = Evaluation(bellman)
     # From the proven lower bound, values only rise, and only as real paths to reward are found.
     h, rate = search.proof.candidate[order], search.proof.low
     while True:
@@ -81,7 +79,9 @@ def _with_krylov_steps(search: Search) -> Iterator[Guess]:
         proof = search.proof
         rate += leak * proof.offset
         residual = search.beyond_rounding(proof.image - proof.candidate - rate)[order]
-        h = proof.candidate[order] + evaluation.solve(proof.choices[order], residual, search)
+        final = max(search.span_needed / (proof.span or 1), 1e-6)
+        h = proof.candidate[order]
+        h = h + evaluation.solve(proof.choices[order], residual, final, search.idle)
 
 
 def _worth_renumbering(bellman: Bellman) -> bool:
@@ -91,29 +91,14 @@ def _worth_renumbering(bellman: Bellman) -> bool:
     return model.n_states > SMALL and int(model.lengths().sum()) <= 3 * backup_work
 
 
-class _Evaluation:
-    """Solves (I − γP) x = b for one policy after another, trying harder when it has to."""
-
-    def __init__(self, bellman: Bellman) -> None:
-        n = bellman.dynamics.n_states
-        self._bellman, self._elimination, self._krylov = bellman, Elimination(n), Krylov(n)
-        self._threshold, self._max_steps = THRESHOLD if n > SMALL else 0.0, KRYLOV_STEPS
-        self._factored: Indices | None = None
-
-    def solve(self, choices: Indices, b: Floats, search: Search) -> Floats:
-        reduction = KRYLOV_REDUCTION
-        if self._factored is not None and np.array_equal(choices, self._factored):
-            # The policy has settled, so go all the way.
-            reduction = min(reduction, max(search.span_needed / (search.proof.span or 1), 1e-6))
-        else:
-            self._chain, self._factored = self._bellman.following(choices), choices
-            self._elimination.factor(self._chain, self._threshold)
-        # Rough evaluations can mislead the policy. Exact ones cannot, so tend to them if stuck.
-        reduction /= 3 ** min(max(search.idle - 2, 0), 8)
-        x, converged = self._krylov.solve(
-            self._chain, self._elimination.solve, b, reduction, self._max_steps
+def _newton(search: Search) -> Iterator[Guess]:
+    """Policy iteration for a rule that explores, whose policies draw lots."""
+    bellman, evaluation = search.bellman, Evaluation(search.bellman)
+    while True:
+        proof = search.proof
+        chain = mixed_chain(bellman.dynamics, exploring_chances(bellman, proof.candidate))
+        evaluation.follow(Bellman(chain, bellman.discount, 1.0))
+        residual = search.beyond_rounding(
+            proof.image - proof.candidate - (proof.low + proof.high) / 2
         )
-        if not converged:
-            self._threshold, self._max_steps = self._threshold / 3, min(2 * self._max_steps, 2000)
-            self._factored = None
-        return x
+        yield Guess(proof.candidate + evaluation.solve_chain(residual, 1e-4), relative=True)

@@ -4,6 +4,9 @@ For any h, with d = Th − h (MacQueen 1966; Puterman, theorem 6.6.3), in every 
 
     Th + γ/(1 − γ) · min d  ≤  v*  ≤  Th + γ/(1 − γ) · max d.
 
+At γ = 1, in a problem where only policies that end are of any use, TU ≤ U makes U an upper bound,
+and T_π L ≥ L makes L a lower bound on what π earns.
+
 So a search may use any heuristic: a poor guess costs time, never truth. docs/bounds.md derives
 the allowances for rounding.
 """
@@ -13,12 +16,56 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from steersman.core.arrays import Floats, Indices
+from steersman.core.jit import kernel
 from steersman.core.rounding import TINY, UNIT
-from steersman.models.dynamics import Rounding
-from steersman.planning.bellman import Bellman
+from steersman.core.threads import in_parallel, shares
+from steersman.models.dynamics import Dynamics, Rounding
+from steersman.planning.bellman import Bellman, Padding, padded_backup
 
 SAFETY = 1.001  # covers products of rounding errors, and the rounding of the allowances themselves
+RTOL = 1e-6
+NEGLIGIBLE = 1e-280  # an error that is accepted however small the value, as floats end near here
+
+
+class Tolerance(NamedTuple):
+    """What `tol=` and `rtol=` ask of bounds that are given state by state."""
+
+    tol: float | None = None
+    rtol: float | None = None
+    each: bool = False  # whether a relative error is of each value, or of the largest
+    floor: float = 0.0  # what rounding may leave of values that cancel to 0
+
+    def allowed(self, lower: Floats, upper: Floats) -> Floats:
+        if self.tol is not None and self.rtol is None:
+            return np.full(1, self.tol)
+        size = np.maximum(lower, -upper)
+        size = size if self.each else size.max(where=size < math.inf, initial=0.0, keepdims=True)
+        relative = np.where(RTOL * size < self.floor, self.floor, (self.rtol or RTOL) * size)
+        return relative.clip(NEGLIGIBLE, self.tol or math.inf)
+
+    def excess(self, lower: Floats, upper: Floats) -> float:
+        """The worst error, as a multiple of what is allowed. Equal infinities have none."""
+        with np.errstate(all="ignore"):
+            ratios = half_widths(lower, upper) / self.allowed(lower, upper)
+        return float(np.nan_to_num(ratios.max(), nan=math.inf, posinf=math.inf))
+
+
+def cancelled(model: Dynamics, rounding: Rounding) -> float:
+    """Values that cancel to 0 can be no more exact than the rewards that cancelled."""
+    paid = abs(model.rewards[model.rewards != 0])
+    # The median, so that a prohibitive reward, which no good policy collects, loosens nothing.
+    typical = np.quantile(paid, 0.5, method="lower") if len(paid) else 0.0
+    return 1e-11 * float(typical) + 1e4 * rounding.absolute
+
+
+def half_widths(lower: Floats, upper: Floats) -> Floats:
+    """With the rounding of their middle, and of a mean of those."""
+    with np.errstate(invalid="ignore"):
+        widths = (upper - lower) * 0.5 + 8 * UNIT * np.maximum(upper, -lower)
+    return np.where(lower == upper, 0.0, widths)
 
 
 class Proof(NamedTuple):
@@ -53,7 +100,7 @@ def check(bellman: Bellman, rounding: Rounding, guess: Floats) -> Proof:
     low, high, bottom, top = map(float, (d.min(), d.max(), image.min(), image.max()))
 
     horizon = bellman.discount / (1 - bellman.discount)
-    slack = backup_error(rounding, bellman.discount * reach, max(top, -bottom))
+    slack = image_error(bellman, rounding, reach, max(top, -bottom))
     shift = horizon * (low / 2 + high / 2)
     size = max(top + shift, -(bottom + shift))
     noise = SAFETY * ((1 + horizon) * slack + UNIT * (5 * abs(shift) + 2 * size))
@@ -66,6 +113,19 @@ def check(bellman: Bellman, rounding: Rounding, guess: Floats) -> Proof:
     return Proof(h, offset, image, choices, low, high, slack, shift, radius, error, floor, scale)
 
 
+def image_error(bellman: Bellman, rounding: Rounding, h: float, image: float) -> float:
+    """The most that a computed Th can be off, where |h| and |Th| are at most as given."""
+    ahead, (epsilon, temperature) = bellman.discount * h, bellman.rule
+    if not (epsilon or temperature):
+        return backup_error(rounding, ahead, image)
+    # A mean counts every action. In a sum of exponentials, one that is m behind counts e^(−m/τ).
+    actions = int(np.diff(bellman.dynamics.state_ptr).max())
+    everything = float(abs(bellman.dynamics.rewards).max()) + ahead
+    q = everything if epsilon else image + 2 * actions * temperature
+    own = (2 * actions + 8) * (epsilon * q + 2 * temperature) + image
+    return backup_error(rounding, ahead, q) + SAFETY * UNIT * own
+
+
 def backup_error(rounding: Rounding, ahead: float, q: float) -> float:
     """The most that a computed q(s, a) can be off, where |γh| ≤ `ahead` and |q(s, a)| ≤ `q`.
 
@@ -76,3 +136,31 @@ def backup_error(rounding: Rounding, ahead: float, q: float) -> float:
     of_reward = rounding.relative * (q + ahead) + rounding.absolute
     underflow = TINY if ahead or q else 0.0
     return SAFETY * (of_expectation + of_reward + UNIT * q + underflow)
+
+
+def holds(
+    model: Dynamics, rounding: Padding, lower: Floats, upper: Floats, chosen: Indices
+) -> bool:
+    """Whether these bound the values of a transient problem. Fills in a policy that earns `lower`."""
+    if not (np.isfinite(lower).all() and np.isfinite(upper).all()):
+        return False
+    args = model, rounding, lower, upper, chosen
+    return all(in_parallel(_holds, shares(model.state_ptr), *args))
+
+
+@kernel
+def _holds(
+    model: Dynamics,
+    rounding: Padding,
+    lower: Floats,
+    upper: Floats,
+    chosen: Indices,
+    start: int,
+    stop: int,
+) -> bool:
+    down = Padding(-rounding.relative, -rounding.absolute)
+    for s in range(max(start, 1), stop):
+        earned, chosen[s] = padded_backup(model, s, lower, down)
+        if not (earned >= lower[s] and padded_backup(model, s, upper, rounding)[0] <= upper[s]):
+            return False
+    return True

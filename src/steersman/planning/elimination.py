@@ -67,6 +67,10 @@ class Elimination:
     def solve(self, b: Floats, x: Floats) -> None:
         _substitute(self._factors, b, x)
 
+    def solve_transposed(self, b: Floats, x: Floats) -> None:
+        x[:] = b
+        _substitute_transposed(self._factors, x)
+
     def _make_room(self, size: int) -> None:
         n, size = len(self._row.weights), min(size, 2**32 - 1)
         lower, upper = (
@@ -87,6 +91,8 @@ def _factor(chain: Dynamics, discount: float, threshold: float, row: _Row, out: 
         for pair in range(chain.state_ptr[s], chain.state_ptr[s + 1]):  # a terminal has none
             fetch_ahead(rows, pair)
             begin, end = rows.begin[pair], rows.end[pair]
+        if begin == end and discount == 1:
+            leak = 1.0  # the end
         for k in range(begin, end):
             leaving += discount * rows.probabilities[k] * (rows.successors[k] != s)
         least = max(threshold * leaving, 1e-300)
@@ -116,7 +122,7 @@ def _factor(chain: Dynamics, discount: float, threshold: float, row: _Row, out: 
                 onward += weight
             else:
                 leak += (1 - STAYING) * weight
-        scale = 1 / (leak + onward)
+        scale = 1 / max(leak + onward, 1e-200)
         out.scale[s], out.leak[s] = scale, leak * scale
         _close_row(lower, s, n_lower, scale)
         _close_row(upper, s, n_upper, scale)
@@ -161,6 +167,21 @@ def _substitute(factors: _Factors, b: Floats, x: Floats) -> None:
         x[s] = b[s] * factors.scale[s] + _weighted_sum(factors.lower, s, x)
     for s in range(len(b) - 1, -1, -1):
         x[s] += _weighted_sum(factors.upper, s, x)
+
+
+@kernel
+def _substitute_transposed(factors: _Factors, x: Floats) -> None:
+    for s in range(len(x)):
+        _pass_on(factors.upper, s, x)
+    for s in range(len(x) - 1, -1, -1):
+        _pass_on(factors.lower, s, x)
+        x[s] *= factors.scale[s]
+
+
+@inline
+def _pass_on(triangle: _Triangle, s: int, x: Floats) -> None:
+    for k in range(triangle.ptr[s], triangle.ptr[s + 1]):
+        x[triangle.states[k]] += triangle.weights[k] * x[s]
 
 
 @inline

@@ -12,7 +12,6 @@ import numpy as np
 
 from steersman.core.arrays import Floats
 from steersman.core.jit import kernel
-from steersman.planning.bellman import Bellman
 
 
 class Krylov:
@@ -24,7 +23,7 @@ class Krylov:
 
     def solve(
         self,
-        chain: Bellman,
+        propagate: Callable[[Floats, Floats], None],
         precondition: Callable[[Floats, Floats], None],
         b: Floats,
         reduction: float,
@@ -40,7 +39,7 @@ class Krylov:
 
         def times_matrix(direction: Floats, out: Floats) -> None:
             precondition(direction, y)
-            chain.propagate(y, out)
+            propagate(y, out)
             np.subtract(y, out, out=out)
 
         for step in range(max_steps):

@@ -15,9 +15,8 @@ from steersman.core.progress import Progress
 from steersman.core.rounding import TINY, UNIT
 from steersman.models.dynamics import Rounding
 from steersman.planning.bellman import Bellman
-from steersman.planning.checker import Proof, check
+from steersman.planning.checker import RTOL, Proof, check
 
-RTOL = 1e-6
 WORK_BETWEEN_CHECKS = 50_000_000  # outcomes read: about as long as Ctrl-C should have to wait
 
 

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from steersman.core import checks, exploration
-from steersman.core.arrays import Floats, Indices
+from steersman.core import checks
+from steersman.core.arrays import Floats
 from steersman.core.errors import InputError
-from steersman.core.jit import kernel
 from steersman.core.rounding import UNIT
 from steersman.models.model import MDP, Model
 from steersman.models.policy import Policy
 from steersman.planning import arguments
 from steersman.planning.bellman import Bellman
+from steersman.planning.exploring import chances_of
 
 TIE = 64 * UNIT  # values of q that agree to this share differ only by rounding
 
@@ -60,12 +60,14 @@ def greedy_policy(
     discount: float | None = None,
     *,
     q: Any = None,
-    epsilon: float = 0.0,
+    epsilon: float | None = None,
+    temperature: float | None = None,
     minimize: bool | None = None,
 ) -> Policy:
     """The greedy or ε-greedy policy for `q`, or for `v` by one step of look-ahead.
 
-    Every action gets ε/|A(s)|, and the best ones share the other 1 − ε equally.
+    Every action gets ε/|A(s)|, and the best ones share the other 1 − ε equally. With a
+    `temperature`, the policy is the softmax of q instead.
     """
     if not isinstance(mdp, MDP):
         raise InputError("a policy needs an MDP")
@@ -74,14 +76,8 @@ def greedy_policy(
     if q is None:
         q = q_from_v(mdp, v, checks.fraction("discount", discount))
     q = arguments.direction(mdp, minimize) * arguments.finite(q, mdp.n_pairs, "q", "pair")
-    margins, chances = TIE * abs(v_from_q(mdp, q, minimize=False)), np.empty(mdp.n_pairs)
-    _explore(mdp.dynamics.state_ptr, q, checks.fraction("epsilon", epsilon), margins, chances)
-    return Policy(mdp, chances)
-
-
-@kernel
-def _explore(ptr: Indices, q: Floats, epsilon: float, margins: Floats, chances: Floats) -> None:
-    for s in range(len(margins)):
-        first, last = ptr[s], ptr[s + 1]
-        if first < last:
-            exploration.epsilon_greedy(q[first:last], epsilon, margins[s], chances[first:last])
+    rule, margins = (
+        arguments.rule(epsilon, temperature),
+        TIE * abs(v_from_q(mdp, q, minimize=False)),
+    )
+    return Policy(mdp, chances_of(mdp.dynamics.state_ptr, q, rule, margins))

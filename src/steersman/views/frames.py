@@ -12,6 +12,7 @@ from steersman.core.threads import before_using_polars
 from steersman.models.model import MDP, Model
 from steersman.models.names import Names
 from steersman.models.policy import Policy
+from steersman.planning.average import Average
 from steersman.planning.solution import Solution
 
 
@@ -25,17 +26,25 @@ def solution_frame(solution: Solution) -> pl.DataFrame:
             "upper": solution.upper,
         }
     )
-    if not isinstance(model, MDP) or solution.policy is None:
+    if isinstance(solution, Average):
+        frame = frame.with_columns(bias=solution.bias)
+    if not isinstance(model, MDP):
         nothing = pl.lit(None, pl.String), pl.lit([], pl.List(pl.String))
         return frame.with_columns(action=nothing[0], best_actions=nothing[1])
     actions, best = _names(model.actions), solution.is_best
-    choices = pl.Series(solution.policy.choices).replace(-1, None)
+    choices = pl.Series(solution.choices).replace(-1, None)
     tied = pl.DataFrame({"s": model.pair_states[best], "a": actions[model.pair_actions[best]]})
     lists = tied.group_by("s", maintain_order=True).agg("a")["a"]
     # The last list is an empty one, for the terminal states.
     lists = lists.append(pl.Series([[]], dtype=lists.dtype))
     which = np.where(model.is_terminal, len(lists) - 1, pointers(~model.is_terminal)[:-1])
     return frame.with_columns(action=actions.gather(choices), best_actions=lists.gather(which))
+
+
+def q_frame(solution: Solution) -> pl.DataFrame:
+    columns = {"q": solution.q, "advantage": solution.advantage, "best": solution.is_best}
+    chances = {} if solution.policy is None else {"probability": solution.policy.probabilities}
+    return pair_frame(solution.model, **columns, **chances)
 
 
 def pair_frame(model: Model, **columns: Any) -> pl.DataFrame:

@@ -1,0 +1,39 @@
+"""Sets of states, from the ways in which users give them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from steersman.core.arrays import Mask
+from steersman.core.errors import InputError, listed
+from steersman.models.names import Names
+
+
+def selected(states: Names, labels: Mapping[str, Mask], given: Any) -> Mask:
+    """A name is a label's before it is a state's."""
+    if callable(given):
+        return np.array([bool(given(state)) for state in states])
+    one = isinstance(given, str) or not isinstance(given, Iterable)
+    names = [given] if one or (isinstance(given, tuple) and given in states) else given
+    flags = np.asarray(names) if hasattr(names, "dtype") else None
+    if isinstance(names, list) and names and all(isinstance(x, bool | np.bool_) for x in names):
+        flags = np.array(names)
+    if flags is not None and flags.dtype == np.bool_:
+        if flags.shape != (len(states),):
+            raise InputError(f"a mask needs an entry for each of the {len(states)} states")
+        return flags.copy()
+    mask = np.zeros(len(states), np.bool_)
+    for name in names:
+        if isinstance(name, str) and name in labels:
+            mask |= labels[name]
+            continue
+        try:
+            mask[states.index(name)] = True
+        except InputError as error:
+            raise InputError(
+                f"{error}; its labels are {listed(labels, 20)}" if labels else error
+            ) from None
+    return mask

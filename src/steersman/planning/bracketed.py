@@ -1,0 +1,131 @@
+"""A solution whose bounds are given state by state, and may be infinite."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from steersman.core.arrays import Floats, Integers, Mask, frozen
+from steersman.core.errors import NotConverged
+from steersman.core.progress import Progress
+from steersman.core.rounding import TINY, UNIT
+from steersman.models.model import MDP
+from steersman.planning.bellman import Bellman
+from steersman.planning.checker import SAFETY, Tolerance, half_widths
+from steersman.planning.solution import Solution
+from steersman.planning.task import Task
+from steersman.planning.transient import Bounds
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bracketed(Solution):
+    _bounds: Bounds  # as if maximising
+    _optimum: Callable[[], Solution]  # of the same criterion, for an evaluated policy's loss
+
+    @classmethod
+    def proven(
+        cls,
+        task: Task,
+        bounds: Bounds,
+        tolerance: Tolerance,
+        solver: Callable[[Task], Solution],
+        *more: Any,
+    ) -> Self:
+        """Raises NotConverged if the bounds are too wide."""
+        converged = tolerance.excess(*bounds[:2]) <= 1
+        how = "auto", bounds.iterations, converged, float(tolerance.allowed(*bounds[:2]).max()), ()
+        optimum = partial(solver, replace(task, policy=None, progress=Progress(False)))
+        solution = cls(task.model, task.criterion, task.policy, *how, bounds, optimum, *more)
+        if not converged:
+            raise NotConverged(
+                f"the error bound is {solution.error_bound:.1e}, above the tolerance: over so many"
+                " steps, rounding in float64 allows no better proof",
+                solution,
+            )
+        return solution
+
+    @cached_property
+    def values(self) -> Floats:
+        return frozen(self._signed(_middle(*self._bounds[:2])))
+
+    @cached_property
+    def lower(self) -> Floats:
+        return frozen(self._signed(self._bounds.upper if self.minimize else self._bounds.lower))
+
+    @cached_property
+    def upper(self) -> Floats:
+        return frozen(self._signed(self._bounds.lower if self.minimize else self._bounds.upper))
+
+    @cached_property
+    def error_bound(self) -> float:
+        lower, upper = self._bounds[:2]
+        exact_sizes = abs(lower).max(where=np.isfinite(lower), initial=0.0)
+        return float(max(half_widths(lower, upper).max(), 8 * UNIT * exact_sizes))
+
+    @cached_property
+    def loss_bound(self) -> float:
+        if not isinstance(self.model, MDP):
+            return 0.0
+        if self.evaluated is None:
+            return SAFETY * 2 * self.error_bound
+        try:
+            best = self._optimum()
+        except NotConverged as error:
+            best = error.solution
+        except ValueError:  # the optimum has no limit
+            return math.inf
+        ceiling = -best.lower if self.minimize else best.upper
+        return SAFETY * max(float(_difference(ceiling, self._bounds.lower).max()), 0.0)
+
+    @cached_property
+    def q(self) -> Floats:
+        return frozen(self._signed(self._lookahead(_middle(*self._next), 0)))
+
+    @cached_property
+    def advantage(self) -> Floats:
+        return frozen(_difference(self.q, self.values[self.model.pair_states]))
+
+    @cached_property
+    def is_best(self) -> Mask:
+        lower, upper = self._next
+        return frozen(self._lookahead(upper, 1) >= self._best_of_state(self._lookahead(lower, -1)))
+
+    @cached_property
+    def _chosen(self) -> Integers:
+        return self._bounds.chosen[~self.model.is_terminal]
+
+    @property
+    def _next(self) -> tuple[Floats, Floats]:
+        """Bounds on the values one step later."""
+        return self._bounds[:2]
+
+    def _lookahead(self, v: Floats, side: int) -> Floats:
+        """q, moved to one side by the most that rounding can be."""
+        model, rounding, criterion = self.model.dynamics, self.model.rounding, self.criterion
+        paid = criterion.sign if criterion.kind == "reward" else 0.0
+        with np.errstate(invalid="ignore", over="ignore"):
+            q = Bellman(model, self.discount, paid).q(v)
+            q[np.isnan(q)] = -math.inf  # a risk of the worst rules an action out
+            if side:
+                sizes = Bellman(model, self.discount, 0.0).q(abs(v)) + abs(paid * model.rewards)
+                share = rounding.row + rounding.relative + (rounding.terms + 4) * UNIT
+                error = SAFETY * (share * sizes + rounding.absolute) + TINY
+                q += side * np.where(np.isfinite(error), error, 0.0)
+        over = criterion.ends(self.model)[self.model.pair_states]
+        return np.where(over, v[self.model.pair_states], q)
+
+
+def _middle(lower: Floats, upper: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        middle = np.where(lower == upper, lower, lower / 2 + upper / 2)
+    return np.nan_to_num(middle, nan=0.0, posinf=math.inf, neginf=-math.inf)
+
+
+def _difference(a: Floats, b: Floats) -> Floats:
+    """0 between equal infinities."""
+    return np.subtract(a, b, where=a != b, out=np.zeros(len(a)))

@@ -1,0 +1,158 @@
+"""The transient problem that is left once the graph has settled all that it can.
+
+Every criterion at γ = 1 ends as one. State 0 is the end. Each end component in which staying is
+free is one state, no pair loops to its own state, and the states come in the order of their strong
+components. Any policy that fails to end loses without limit, so the Bellman equation has one root.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen, pointers
+from steersman.core.jit import kernel
+from steersman.core.rounding import TINY, UNIT
+from steersman.models.dynamics import Dynamics, Rounding
+from steersman.models.rows import NO_REWARDS, Rows
+from steersman.planning.bellman import Padding
+from steersman.planning.checker import SAFETY
+from steersman.planning.graph import EndComponents, Graph
+
+STOP = 2**32 - 1  # in place of a pair: stay in the end component for ever
+
+
+class Question(NamedTuple):
+    """The most expected reward until a state with none of `pairs`, which then pays its prize."""
+
+    pairs: Mask
+    rewards: Floats  # for each pair
+    prizes: Floats  # for each state; empty if all are 0
+    source: Mask  # states from which value flows back, to order the others by
+    free: EndComponents | None = None  # whose own pairs pay nothing
+    stops: Floats = (
+        NO_REWARDS  # for each member, what staying for ever is worth, if that is allowed
+    )
+
+
+class Reduction(NamedTuple):
+    dynamics: Dynamics  # with a row for each pair, in order
+    blocks: Indices  # where each strong component begins, and where the last ends
+    rounding: Padding  # covers the error of a computed q, against the exact model
+    node: Indices  # for each original state, its state here
+    origin: Indices  # for each pair here, the original one or STOP
+
+
+def reduce(graph: Graph, rounding: Rounding, question: Question) -> Reduction:
+    node, states, node_ptr, blocks = _numbered(graph, question)
+    pairs = question.pairs if question.free is None else question.pairs & ~question.free.pairs
+    stops = np.empty(0)
+    if question.free is not None and len(question.stops):
+        stops = np.where(question.free.members, question.stops, np.nan)
+    n_pairs = np.count_nonzero(pairs) + len(stops)
+    size = int(graph.dynamics.lengths().sum(where=pairs)) + len(stops)
+    ptr, origin = np.zeros(n_pairs + 1, np.uint32), np.empty(n_pairs, np.uint32)
+    rows = Rows(ptr[:-1], ptr[1:], np.empty(size, np.uint32), np.empty(size), NO_REWARDS)
+    out = Dynamics(np.zeros(len(node_ptr), np.uint32), np.empty(n_pairs), origin, rows)
+    paid = frozen(question.rewards), frozen(question.prizes), stops
+    longest_stay = _copy(graph.dynamics, pairs, *paid, node, states, node_ptr, out)
+
+    n_pairs = out.state_ptr[-1]
+    outcomes = rows.successors[: ptr[n_pairs]], rows.probabilities[: ptr[n_pairs]], NO_REWARDS
+    rows = Rows._make(map(frozen, (ptr[:n_pairs], ptr[1 : n_pairs + 1], *outcomes)))
+    in_order = np.arange(n_pairs, dtype=np.uint32)
+    dynamics = Dynamics(
+        frozen(out.state_ptr), frozen(out.rewards[:n_pairs]), frozen(in_order), rows
+    )
+    # Each chance is a ratio of two sums of stored ones, and then goes into one more sum.
+    relative = 2 * rounding.row + rounding.relative + (3 * rounding.terms + 8) * UNIT
+    padding = Padding(SAFETY * relative, SAFETY * rounding.absolute * longest_stay + TINY)
+    return Reduction(dynamics, blocks, padding, node, origin[:n_pairs])
+
+
+def lift(graph: Graph, question: Question, origins: Indices, chosen: Indices) -> None:
+    """Choose the original pairs. The rest of an end component heads for the state that leaves."""
+    taken = origins[origins != STOP]
+    if question.free is not None:
+        inner = question.free.pairs & question.pairs
+        graph.choose_any(inner, chosen)
+        if inner.any():
+            graph.head_for(graph.mask(graph.state_of[taken]), inner, chosen)
+    chosen[graph.state_of[taken]] = taken
+
+
+def _numbered(graph: Graph, question: Question) -> tuple[Indices, Indices, Indices, Indices]:
+    """Each state's node; the states by node, with where each begins; and the blocks of nodes."""
+    states, ptr = graph.components(question.pairs)
+    node = np.zeros(graph.n, np.uint32)
+    if len(states) >= len(ptr):  # within a cycle, sweeps should follow the flow of value
+        node[states] = np.repeat(np.arange(1, len(ptr), dtype=np.uint32), np.diff(ptr))
+        order = np.concatenate([graph.nearest_first(question.source, question.pairs), states])
+        states = _by_key(order, node, ptr)
+    leaders = states if question.free is None else question.free.leader[states]
+    leads = leaders == states
+    rank = pointers(leads)
+    node[states] = rank[1:]
+    if not leads.all():
+        node[states] = node[leaders]
+        node_ptr = pointers(np.bincount(node[states]))
+        return node, _by_key(states, node.copy(), node_ptr[1:]), node_ptr, rank[ptr] + np.uint32(1)
+    return node, states, frozen(np.append(np.uint32(0), rank)), ptr + np.uint32(1)
+
+
+def _by_key(items: Indices, keys: Indices, ptr: Indices) -> Indices:
+    """A counting sort by keys from 1, which uses them up. Repeats, and keys of 0, are left out."""
+    out = np.empty(ptr[-1], np.uint32)
+    _distribute(items, keys, ptr.copy(), out)
+    return out
+
+
+@kernel
+def _distribute(items: Indices, keys: Indices, ptr: Indices, out: Indices) -> None:
+    for item in items:
+        if keys[item]:
+            out[ptr[keys[item] - 1]] = item
+            ptr[keys[item] - 1] += 1
+            keys[item] = 0
+
+
+@kernel
+def _copy(
+    model: Dynamics,
+    pairs: Mask,
+    rewards: Floats,
+    prizes: Floats,
+    stops: Floats,
+    node: Indices,
+    states: Integers,
+    node_ptr: Indices,
+    out: Dynamics,
+) -> float:
+    """Fills `out.row_of` with the origins. Returns the longest stay that was divided out."""
+    rows, new, slot, end, longest = model.rows, out.rows, 0, 0, 1.0
+    for here in range(1, len(node_ptr) - 1):
+        for s in states[node_ptr[here] : node_ptr[here + 1]]:
+            for pair in range(model.state_ptr[s], model.state_ptr[s + 1]):
+                if not pairs[pair]:
+                    continue
+                row, begin, reward, leaving = model.row_of[pair], end, rewards[pair], 0.0
+                for k in range(rows.begin[row], rows.end[row]):
+                    there, p = node[rows.successors[k]], rows.probabilities[k]
+                    if there != here:
+                        new.successors[end], new.probabilities[end] = there, p
+                        end, leaving = end + 1, leaving + p  # 1 − p(stay) would cancel
+                    if there == 0 and len(prizes):
+                        reward += p * prizes[rows.successors[k]]
+                if leaving:
+                    for j in range(begin, end if leaving != 1 else begin):
+                        new.probabilities[j] /= leaving
+                    out.rewards[slot], out.row_of[slot], new.end[slot] = reward / leaving, pair, end
+                    slot, longest = slot + 1, max(longest, 1 / leaving)
+        s = states[node_ptr[here]]
+        if len(stops) and not np.isnan(stops[s]):
+            new.successors[end], new.probabilities[end] = 0, 1.0
+            out.rewards[slot], out.row_of[slot], new.end[slot] = stops[s], STOP, end + 1
+            slot, end = slot + 1, end + 1
+        out.state_ptr[here + 1] = slot
+    return longest
