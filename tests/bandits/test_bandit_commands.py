@@ -72,7 +72,7 @@ def test_a_policy_as_text(text):
         (["play", "--policy", "ucb", "--epsilon", "0.1"], "no epsilon"),
         (["play", "--every", "0"], "every must be"),
         (["play", "--policy", "print('hello')"], "no policy 'print'"),
-        (["play", "--policy", "ucb(open('x'))"], "no such thing as 'open'"),
+        (["play", "--policy", "ucb(open('x'))"], "'open' is not a number"),
         (["play", "--policy", "ucb(" + "(" * 300 + ")" * 301], "cannot read"),
         (["play", "--plot", "x.bmp"], "must end in"),
         (["compare"], "name a --policy"),

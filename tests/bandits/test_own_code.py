@@ -107,7 +107,7 @@ def new_field(self, arm, turn):
         ({"score": lambda self, arm: 0.0}, r"takes \(self, arm\), but is given"),
         ({"score": new_field}, "no number named 'fresh'; give it a first value in setup"),
         ({"score": lambda self, arm, turn: 0.0, "learn": count}, "count began as a whole number"),
-        ({"score": lambda self, arm, turn: self.sums[arm] / self.pulls[arm]}, "pull 1: .* NaN"),
+        ({"score": lambda self, arm, turn: self.sums[arm] / self.pulls[arm]}, "pull 1: .* is NaN"),
         ({"choose": lambda self, turn: 2}, "chose arm 2, which is not available"),
         ({"choose": lambda self, turn: 0.5}, "must return a whole number"),
         ({"score": lambda self, arm, turn: None}, "must return a number"),
@@ -163,3 +163,58 @@ print(b.play(Mine(), b.Bernoulli(arms=3)).arms[-1], sum(_play_runs.stats.cache_h
         return done.stdout.decode().split() or done.stderr.decode()
 
     assert [run(1), run(1), run(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+
+
+WEIGHTS = [0.5, 2.0]
+
+
+def test_properties_static_methods_and_lists_run_as_in_python():
+    class Mine(b.IndexPolicy):
+        @property
+        def bonus(self):
+            return 2 / (1 + self.total)
+
+        @staticmethod
+        def twice(x):
+            return 2 * x
+
+        def score(self, arm, turn):
+            return self.twice(WEIGHTS[0]) * self.bonus if arm == 0 else 0.105
+
+    assert b.simulate(Mine(), COINS, 200, runs=2).pulls.tolist() == [19, 181]
+
+
+def test_floats_are_not_cut_to_fit_an_array_of_whole_numbers():
+    def learn(self, arm, reward, turn):
+        self.q[arm] += reward
+
+    with pytest.raises(st.InputError, match="holds whole numbers, but line"):
+        b.play(policy_with(q=[0, 0], score=lambda self, arm, turn: 0.0, learn=learn), COINS)
+
+
+def test_our_methods_check_their_indices_when_users_call_them():
+    def learn(self, arm, reward, turn):
+        self.tally(arm + 2, reward)
+
+    with pytest.raises(IndexError):
+        b.play(policy_with(score=lambda self, arm, turn: 0.0, learn=learn), COINS)
+
+
+def test_slips_that_would_give_a_wrong_regret_are_refused():
+    with pytest.raises(st.InputError, match=r"UCB\.learn cannot be replaced"):
+        type("Mine", (b.UCB,), {"learn": count, "__module__": __name__})
+
+    class Blind(b.Environment):
+        arms = 2
+
+        def pull(self, arm, rng):
+            return rng.normal(loc=arm) + rng.integers(1, 3)
+
+    with pytest.raises(st.InputError, match=r"must set self\.means"):
+        b.play(b.UCB(), Blind())
+
+
+def test_a_parameter_that_is_set_later_counts():
+    changed = b.Gaussian([0, 1])
+    changed.noise = 100
+    assert_array_equal(b.play(b.UCB(), changed).arms, b.play(b.UCB(), b.Gaussian([0, 1], 100)).arms)

@@ -132,6 +132,7 @@ def test_rewards_from_a_file_or_a_frame(write, content):
     ("content", "message"),
     [
         ("1,0\n0,1\n", "needs a header"),
+        ("day,a,b\n1,1,0\n2,0,1\nTotal,1,1\n", "line 4: is a summary"),
         ("a,b\n1,0\n1,0\n0,l\n", "line 4: the value under 'b' 'l' is not a number"),
         ("a,b\n1,x\n", "line 2: the value under 'b' 'x' is not a number"),
         ("a,b\n1,\n", "line 2: the value under 'b' is missing"),
@@ -141,3 +142,10 @@ def test_rewards_from_a_file_or_a_frame(write, content):
 def test_a_bad_table_of_rewards(write, content, message):
     with pytest.raises(st.InputError, match=message):
         b.Oblivious(write(content))
+
+
+def test_a_title_alone_does_not_drop_an_arm(write):
+    assert b.Oblivious(write("s,t\n1,0.9\n0,0.8\n")).arms == 2
+    assert b.Oblivious(write("day,night\n1,0\n0,1\n1,1\n")).arms == 2
+    counted = b.Oblivious(write("Date,a\n2024-01-01,1\n2024-01-02,1\n"))
+    assert (counted.arms, "'Date' to number the rows" in counted.notes[0]) == (1, True)

@@ -6,8 +6,8 @@
 0.8
 """
 
-from steersman.bandits.environment import Environment
-from steersman.bandits.environments.adversaries import Adaptive, Adversary, Oblivious
+from steersman.bandits.environment import Adversary, Environment
+from steersman.bandits.environments.adversaries import Adaptive, Oblivious
 from steersman.bandits.environments.changing import Drifting, Switching
 from steersman.bandits.environments.contextual import Labelled, LinearArms
 from steersman.bandits.environments.knapsack import Knapsack

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from steersman.bandits.problem import MAX_ARMS, Problem, Turn
-from steersman.core import checks
+from steersman.core import checks, user_code
 from steersman.core.arrays import Floats, as_floats, first, frozen
-from steersman.core.compiled import Compiled
+from steersman.core.compiled import Compiled, fresh
 from steersman.core.errors import InputError
+from steersman.core.fingerprints import is_library, own_code, reachable
 from steersman.core.streams import Random
 
 
@@ -29,6 +29,10 @@ class Environment(Compiled):
 
     if TYPE_CHECKING:
         arms, means = 0, np.zeros(0)
+
+    def __init_subclass__(cls) -> None:
+        user_code.refuse_overriding(cls, "steersman.bandits.environments", "Environment")
+        super().__init_subclass__()
 
     def problem(self, horizon: int) -> Problem:
         """What policies may know. It takes `features`, `reward_range` and `binary` from `self`."""
@@ -61,13 +65,48 @@ class Environment(Compiled):
 
     def prepared(self, problem: Problem) -> Self:
         """A copy that is ready for its first run."""
-        ready = copy.copy(self)
+        ready = fresh(self)
         given = getattr(self, "means", None)
+        used = (
+            name for name in reachable(tuple(own_code(type(self))), set()) if isinstance(name, str)
+        )
+        if given is None and not is_library(type(self)) and "means" not in used:
+            raise InputError(f"{self} must set self.means, by which regret is measured")
         ready.means = np.zeros(problem.arms) if given is None else as_floats(given, "means").copy()
         ready.setup(problem)
+        ready.means = as_floats(ready.means, "means").copy()
         if np.shape(ready.means) != (problem.arms,):
             raise InputError(f"{self} has {problem.arms} arms, but not as many means")
         return ready
+
+
+class Adversary(Environment):
+    """Before each choice, `advance` sets `means` to what each arm will pay.
+
+    Regret after t pulls is against the arm that paid the most in those t, and a pull is optimal
+    if its arm is then that leader.
+    """
+
+    benchmark = "the best fixed arm in hindsight"
+    paid, most_paid = np.zeros(0), 0.0
+
+    def prepared(self, problem: Problem) -> Self:
+        ready = super().prepared(problem)
+        ready.paid, ready.most_paid = np.zeros(problem.arms), 0.0
+        return ready
+
+    def pull(self, arm: int, rng: Random) -> float:
+        return float(self.means[arm])
+
+    def best(self, turn: Turn) -> float:
+        before, self.most_paid = self.most_paid, -np.inf
+        for arm in range(len(self.paid)):
+            self.paid[arm] += self.means[arm]
+            self.most_paid = max(self.most_paid, self.paid[arm])
+        return self.most_paid - before
+
+    def is_optimal(self, arm: int, best: float) -> bool:
+        return bool(self.paid[arm] >= self.most_paid)
 
 
 def per_arm(name: str, given: Any, low: float = -1e100, high: float = 1e100) -> Floats:

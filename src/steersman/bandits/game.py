@@ -12,7 +12,7 @@ from steersman.bandits.policy import Policy
 from steersman.bandits.problem import Turn
 from steersman.core import user_code
 from steersman.core.arrays import Floats, Integers, Mask
-from steersman.core.compiled import Compiled, live
+from steersman.core.compiled import Compiled, fresh, live
 from steersman.core.errors import InputError, quoted
 from steersman.core.jit import inline, kernel
 from steersman.core.streams import Random
@@ -29,6 +29,7 @@ class Game(Compiled):
             if not isinstance(given, kind):
                 hint = f"; did you mean {given.__name__}()?" if isinstance(given, type) else ""
                 raise InputError(f"expected a bandit {kind.__name__}, not {quoted(given)}{hint}")
+        environment = fresh(environment)
         problem = environment.problem(horizon)
         self.names = [repr(policy), repr(environment)]
         self.environment = environment.prepared(problem)
@@ -83,7 +84,7 @@ class Table:
         (policy, environment), t = self._names, np.asarray(self._game.turn.t).item()
         arm, (reward, _, regret) = self.trace.arms[t - 1], self.trace.curves[:, t - 1]
         if arm == -1:
-            cause = f"{policy} chose no arm: its scores or weights must be numbers, not NaN"
+            cause = f"{policy} chose no arm: a score is NaN, or its weights or temperature are not above 0 and finite"
         elif not (0 <= arm < len(available := self._game.turn.available) and available[arm]):
             cause = f"{policy} chose arm {arm}, which is not available"
         elif math.isfinite(regret):

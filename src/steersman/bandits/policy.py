@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, Self
@@ -11,9 +10,9 @@ import numpy as np
 
 from steersman.bandits.problem import Problem, Turn
 from steersman.bandits.quadrature import chance_of_best
-from steersman.core import checks
+from steersman.core import checks, user_code
 from steersman.core.arrays import Floats
-from steersman.core.compiled import Compiled
+from steersman.core.compiled import Compiled, fresh
 from steersman.core.errors import InputError, quoted
 from steersman.core.exploration import LOWEST, best_action, epsilon_greedy, towards, weighted_action
 
@@ -32,6 +31,12 @@ class Policy(Compiled):
     reward_range = (-math.inf, math.inf)  #: the rewards that it can learn from
     binary = False  #: whether it can learn only from 0 and 1
     needs_probability = False  #: whether `learn` reads `turn.probability`
+
+    def __init_subclass__(cls) -> None:
+        user_code.refuse_overriding(
+            cls, "steersman.bandits.policies", "IndexPolicy or WeightPolicy"
+        )
+        super().__init_subclass__()
 
     def setup(self, problem: Problem) -> None:
         """Add numbers and arrays to `self`, or raise InputError if the problem does not fit."""
@@ -68,11 +73,11 @@ class Policy(Compiled):
 
     def prepared(self, problem: Problem, where: str = "here") -> Self:
         """A copy that is ready for its first turn. Raises InputError if it does not fit."""
-        ready = copy.copy(self)
+        ready = fresh(self)
         ready.pulls, ready.sums, ready.means = np.zeros((3, problem.arms))
         ready.total = 0.0
         try:
-            self._check_rewards(problem)
+            ready._check_rewards(problem)
             ready.setup(problem)
         except InputError as error:
             raise InputError(f"{self} does not fit {where}: {error}") from None

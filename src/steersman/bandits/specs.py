@@ -24,11 +24,10 @@ def catalogue(kind: type[T]) -> dict[str, type[T]]:
     """The ready-made classes of a kind, by names such as "epsilon-greedy"."""
     public = [getattr(bandits, name) for name in bandits.__all__]
     classes = [cls for cls in public if isinstance(cls, type) and issubclass(cls, kind)]
-    bases = "steersman.bandits.policy", "steersman.bandits.environment", "steersman.bandits.problem"
     return {
         re.sub("(?<=[a-z])(?=[A-Z])", "-", cls.__name__).lower(): cls
         for cls in classes
-        if cls.__module__ not in bases and cls is not bandits.Adversary
+        if cls.__module__.split(".")[2] in ("policies", "environments", "schedules")
     }
 
 
@@ -59,7 +58,9 @@ def _call(node: ast.expr, kind: type[T]) -> T:
     call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
     name, known = name + ast.unparse(call.func), catalogue(kind)
     if not (cls := {_key(own): cls for own, cls in known.items()}.get(_key(name))):
-        what = "such thing as" if kind is Compiled else kind.__name__.lower()
+        if kind is Compiled:
+            raise InputError(f"{quoted(name)} is not a number or a schedule; put a path in quotes")
+        what = kind.__name__.lower()
         raise InputError(f"there is no {what} {quoted(name)}; there are {listed(known, 40)}")
     args = [_value(arg) for arg in call.args]
     keywords = {str(keyword.arg): _value(keyword.value) for keyword in call.keywords}

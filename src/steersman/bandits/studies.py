@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from itertools import product
@@ -90,7 +91,7 @@ def sweep(
     sides = {"policy": policy, "environment": environment}
     homes = [_home(name, sides) for name in grid]
     axes = [np.asarray(v).tolist() if isinstance(v, np.ndarray) else list(v) for v in grid.values()]
-    checks.whole("the number of settings", np.prod([float(len(v)) for v in axes]), 1, MAX_SETTINGS)
+    checks.whole("the number of settings", math.prod(map(len, axes)), 1, MAX_SETTINGS)
     pairs = {}
     for values in product(*axes):
         changes: dict[str, dict[str, Any]] = {side: {} for side in sides}

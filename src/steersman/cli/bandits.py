@@ -141,8 +141,10 @@ def _study(world: "Environment", policies: Any = (), sweep: Any = (), **size: An
     if len(named) > 1:
         raise InputError(f"a sweep varies one policy, but there are {listed(named)}")
     if isinstance(sweep, list | tuple):
-        axes = (str(axis).partition("=") for axis in sweep)
+        axes = [str(axis).partition("=") for axis in sweep]
         sweep = {name.strip(): specs.values(values) for name, _, values in axes}
+        if len(sweep) < len(axes):
+            raise InputError("--sweep names a parameter twice; list all its values at once")
     return bandits.sweep(next(iter(named.values())), world, sweep, progress=True, **size)
 
 
@@ -153,6 +155,8 @@ def _environment(text: Any, folder: Path) -> tuple["Environment", dict[str, Path
 
     with chdir(folder):
         world = specs.build(text, bandits.Environment)
+    for remark in getattr(world, "notes", ()):
+        note(remark)
     source = getattr(world, "source", None)
     return world, {"environment's table": folder / source} if source else {}
 

@@ -10,6 +10,7 @@ import copy
 import dataclasses
 import inspect
 from collections.abc import Iterator
+from types import FunctionType
 from typing import Any, NamedTuple, TypeVar, dataclass_transform
 
 import numpy as np
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 
 from steersman.core.arrays import frozen
 from steersman.core.errors import quoted
+from steersman.core.fingerprints import is_library
 from steersman.core.native import bind
 
 C = TypeVar("C", bound="Compiled")
@@ -54,6 +56,17 @@ class Compiled:
         vars(self).update(fields, **{name: frozen(fields[name]) for name in shared})
 
 
+def fresh(original: C) -> C:
+    """A copy that `setup` may change. Our own parameters are checked again, as they can be set."""
+    twin = copy.copy(original)
+    for name, value in vars(original).items():
+        if isinstance(value, list | dict | np.ndarray) and not _is_shared_array(value):
+            vars(twin)[name] = value.copy()
+    if is_library(type(twin)):
+        twin.__post_init__()
+    return twin
+
+
 def live(original: C) -> tuple[C, NDArray[np.uint64]]:
     """A copy that kernels accept, and its memory. In Python its numbers are arrays of one."""
     plan = _plan(original)
@@ -67,13 +80,16 @@ class _Plan(NamedTuple):
     arrays: dict[str, NDArray[Any]]
     shared: dict[str, Any]
     parts: dict[str, _Plan]
+    functions: dict[str, FunctionType]
 
 
 def _plan(original: Compiled) -> _Plan:
-    numbers, arrays, shared, parts = {}, {}, {}, {}
+    numbers, arrays, shared, parts, functions = {}, {}, {}, {}, {}
     for name, value in _fields(original):
         if isinstance(value, Compiled):
             parts[name] = _plan(value)
+        elif inspect.isfunction(value):
+            functions[name] = value
         elif isinstance(value, tuple | None) or _is_shared_array(value):
             shared[name] = value
         elif (array := _numeric(value)) is not None and array.ndim:
@@ -82,15 +98,17 @@ def _plan(original: Compiled) -> _Plan:
             numbers[name] = array
     numbers = numbers or {"_": np.array(0)}  # Numba takes no empty record
     layout = np.dtype([(name, x.dtype) for name, x in numbers.items()], align=True)
-    return _Plan(original, np.array([tuple(numbers.values())], layout), arrays, shared, parts)
+    record = np.array([tuple(numbers.values())], layout)
+    return _Plan(original, record, arrays, shared, parts, functions)
 
 
 def _fields(original: Compiled) -> Iterator[tuple[str, Any]]:
     """Its own attributes and its class's. Where a float is declared, 2 means 2.0."""
     declared = {field.name: field.type for field in dataclasses.fields(original)}  # type: ignore[arg-type]
     for name in sorted(name for name in dir(original) if not name.startswith("__")):
-        value = getattr(original, name)
-        if not callable(value):
+        if isinstance(getattr(type(original), name, None), property):
+            continue
+        if not inspect.ismethod(value := getattr(original, name)):
             whole = type(value) is int and declared.get(name) in (float, "float")
             yield name, float(value) if whole else value
 
@@ -125,7 +143,7 @@ def _build(plan: _Plan, slots: Iterator[NDArray[Any]]) -> Compiled:
     members = {name: next(slots) for name in plan.arrays} | plan.shared
     members |= {name: _build(part, slots) for name, part in plan.parts.items()}
     vars(built).update(members, **{name: numbers[name] for name in numbers.dtype.names or ()})
-    bind(built, numbers[0], members)
+    bind(built, numbers[0], members, plan.functions)
     return built
 
 

@@ -6,8 +6,10 @@ and cached for each version of each class, and the cache never refers to a user'
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import inspect
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -25,18 +27,21 @@ from numba.extending import (
 )
 
 from steersman.core import user_code
+from steersman.core.fingerprints import fingerprint
 
-_CLASSES: dict[str, type] = {}
-_METHODS: dict[tuple[str, str], Any] = {}
+_CODE: dict[str, tuple[type, dict[str, FunctionType]]] = {}
 
 
-def bind(live: object, numbers: Any, members: dict[str, Any]) -> None:
+def bind(
+    live: object, numbers: Any, members: dict[str, Any], functions: dict[str, FunctionType]
+) -> None:
     """Let kernels take an object, whose numbers are in a record."""
     values, cls = (numbers, *members.values(), None), type(live)  # None keeps the tuple mixed
     kinds = types.Tuple([numba.typeof(value) for value in values])
-    identity = cls.__module__, user_code.fingerprint(cls), list(members), str(kinds)
+    fields = [(name, getattr(value, "_fields", ())) for name, value in members.items()]
+    identity = cls.__module__, fingerprint(cls, functions), fields, str(kinds)
     name = f"{cls.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
-    _CLASSES[name] = cls
+    _CODE[name] = cls, functions
     vars(live).update(_numba_type_=_Object(name, ("", *members), kinds), _values=values)
 
 
@@ -60,6 +65,15 @@ def _unbox(kind: _Object, obj: Any, c: Any) -> Any:
     return NativeValue(native.value, native.is_error, native.cleanup)
 
 
+@functools.cache
+def _compiled(owner: str, name: str, checked: bool) -> Any:
+    """A method, a property's getter, or a function that the object holds."""
+    cls, functions = _CODE[owner]
+    found = functions.get(name) or inspect.getattr_static(cls, name, None)
+    function = found.fget if isinstance(found, property) else found
+    return user_code.compiled(function, checked) if inspect.isfunction(function) else None
+
+
 @infer_getattr
 class _Attributes(AttributeTemplate):  # type: ignore[misc]
     key = _Object
@@ -69,11 +83,14 @@ class _Attributes(AttributeTemplate):  # type: ignore[misc]
             return kind.numbers.typeof(name)
         if name in kind.members:
             return kind.kinds[kind.members.index(name)]
-        if inspect.isfunction(function := getattr(_CLASSES[kind.name], name, None)):
-            if (kind.name, name) not in _METHODS:
-                _METHODS[kind.name, name] = user_code.compiled(function)
-            return _Method(type(name, (AbstractTemplate,), {"key": (kind.name, name)}), kind)
-        return None
+        (cls, functions), key = _CODE[kind.name], (kind.name, name, user_code.is_compiling())
+        if (method := _compiled(*key)) is None:
+            return None
+        if name in functions:
+            return numba.typeof(method)
+        if isinstance(getattr(cls, name), property):
+            return user_code.call_type(cls, name, method, self.context, (kind,), {}).return_type
+        return _Method(type(name, (AbstractTemplate,), {"key": key}), kind)
 
 
 @lower_getattr_generic(_Object)  # type: ignore[untyped-decorator]
@@ -81,15 +98,21 @@ def _get(context: Any, builder: Any, kind: _Object, obj: Any, name: str) -> Any:
     if name in kind.numbers.fields:
         get = context.get_getattr(kind.numbers, name)
         return get(context, builder, kind.numbers, builder.extract_value(obj, 0), name)
-    at = kind.members.index(name)
-    return impl_ret_borrowed(context, builder, kind.kinds[at], builder.extract_value(obj, at))
+    if name in kind.members:
+        at = kind.members.index(name)
+        return impl_ret_borrowed(context, builder, kind.kinds[at], builder.extract_value(obj, at))
+    if name in _CODE[kind.name][1]:
+        return context.get_dummy_value()
+    getter = _compiled(kind.name, name, user_code.is_compiling())
+    signature = getter.overloads[(kind,)].signature
+    return context.get_function(numba.typeof(getter), signature)(builder, [obj])
 
 
 @lower_setattr_generic(_Object)  # type: ignore[untyped-decorator]
 def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
     kind, number = signature.args
     if name not in kind.numbers.fields:
-        raise numba.TypingError(f"only a number can be replaced; fill the array: {name}[:] = …")
+        raise numba.TypingError(f"only a number can be replaced; change an array as {name}[:]")
     put = context.get_setattr(name, types.void(kind.numbers, number))
     put(builder, (builder.extract_value(args[0], 0), args[1]))
 
@@ -98,12 +121,14 @@ class _Method(types.BoundFunction):  # type: ignore[misc]
     """A call of the compiled function, with the object as its first argument."""
 
     def get_call_type(self, context: Any, args: Any, keywords: Any) -> Any:
-        method, args = _METHODS[self.typing_key], (self.this, *map(types.unliteral, args))
-        cls, name = _CLASSES[self.this.name], self.typing_key[1]
-        return user_code.call_type(cls, name, method, context, args, keywords).as_method()
+        (owner, name, _), args = self.typing_key, (self.this, *map(types.unliteral, args))
+        method = _compiled(*self.typing_key)
+        return user_code.call_type(
+            _CODE[owner][0], name, method, context, args, keywords
+        ).as_method()
 
     def get_impl_key(self, signature: Any) -> Any:
-        return _METHODS[self.typing_key].get_overload(signature.args)
+        return _compiled(*self.typing_key).get_overload(signature.args)
 
 
 register_model(_Method)(lambda manager, method: manager.lookup(method.this))

@@ -29,6 +29,13 @@ class _Constant(Schedule):
         return self.value
 
 
+class _Function(Schedule):
+    function: Callable[[int], float]
+
+    def at(self, t: int) -> float:
+        return float(self.function(t))
+
+
 class _Decay(Schedule):
     start: float
     end: float
@@ -79,12 +86,4 @@ def schedule(given: Scheduled, horizon: int | None) -> Schedule:
         return replace(given, steps=horizon)
     if isinstance(given, Schedule):
         return given
-    if not callable(given):
-        return _Constant(float(given))
-
-    def at(self: Schedule, t: int) -> float:
-        return float(given(t))
-
-    at.__module__ = given.__module__  # so that it counts as the user's code
-    function: Schedule = type("Schedule", (Schedule,), {"at": at, "__module__": at.__module__})()
-    return function
+    return _Function(given) if callable(given) else _Constant(float(given))

@@ -56,13 +56,18 @@ class Random(Compiled):
         """Uniform on [0, 1)."""
         return float(np.int64(self.bits() >> np.uint64(11))) * 2.0**-53
 
-    def integers(self, n: int) -> int:
-        """Uniform on 0, 1, … n − 1."""
-        return int(self.random() * n)
+    def integers(self, low: int, high: int | None = None) -> int:
+        """Uniform from `low` to `high` − 1 or, given one number, from 0 to just below it."""
+        if high is None:
+            return int(self.random() * low)
+        return low + int(self.random() * (high - low))
 
-    def normal(self, mean: float = 0.0, deviation: float = 1.0) -> float:
+    def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
+        return low + self.random() * (high - low)
+
+    def normal(self, loc: float = 0.0, scale: float = 1.0) -> float:
         """By the ziggurat of Marsaglia and Tsang (2000)."""
-        return mean + deviation * self._normal_from(self.bits())
+        return loc + scale * self._normal_from(self.bits())
 
     def normals(self, out: Floats) -> None:
         """Fill an array with standard normals: first, in a tight loop, the 99% that are easy."""
@@ -93,8 +98,10 @@ class Random(Compiled):
             if 2 * y > x * x:
                 return _TAIL + x
 
-    def gamma(self, shape: float) -> float:
+    def gamma(self, shape: float, scale: float = 1.0) -> float:
         """By the squeeze of Marsaglia and Tsang (2000)."""
+        if not shape > 0:
+            return math.nan
         boost = 1.0 if shape >= 1 else math.pow(1 - self.random(), 1 / shape)
         d = (shape if shape >= 1 else shape + 1) - 1 / 3
         c = 1 / math.sqrt(9 * d)
@@ -104,7 +111,7 @@ class Random(Compiled):
             if v <= 0:
                 continue
             if u < 1 - 0.0331 * z**4 or not math.log(u) >= z * z / 2 + d * (1 - v + math.log(v)):
-                return d * v * boost
+                return d * v * boost * scale
 
     def beta(self, a: float, b: float) -> float:
         x = self.gamma(a)

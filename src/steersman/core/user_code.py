@@ -1,15 +1,13 @@
-"""Compiling users' plain Python: safely, never from a stale cache, and with errors to read."""
+"""Compiling users' plain Python: safely, and with errors to read."""
 
 from __future__ import annotations
 
-import dis
-import hashlib
 import inspect
 import random
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numba
@@ -18,9 +16,17 @@ from numba.core import errors, ir
 from numba.extending import overload
 
 from steersman.core.errors import InputError
+from steersman.core.fingerprints import (
+    LIBRARIES,
+    is_library,
+    names,
+    outer_values,
+    own_code,
+    reachable,
+)
 from steersman.core.jit import inline
 
-_LIBRARIES = "steersman", "numba", "numpy", "scipy", "math", "builtins"
+_COMPILING: list[str] = []
 _FAILURES = errors.NumbaError, errors.UnsupportedBytecodeError, TypeError
 
 
@@ -30,31 +36,53 @@ def _float_of_bool(x: Any) -> Any:
     return (lambda x: 1.0 if x else 0.0) if isinstance(x, numba.types.Boolean) else None
 
 
-def compiled(function: FunctionType) -> Any:
-    """Ours is inlined. A user's may allocate, has its indices checked, and may call helpers."""
-    return inline(function) if _is_library(function) else _with_helpers(function, {})
+def compiled(function: FunctionType, checked: bool) -> Any:
+    """Ours is inlined. A user's, and ours that it calls, may allocate and has its indices checked."""
+    if is_library(function) and not checked:
+        return inline(function)
+    with explaining(function.__name__):
+        _refuse_global_randomness(function)
+    return _with_helpers(function, {})
+
+
+def is_compiling() -> bool:
+    """Whether Numba, which compiles one thing at a time, is inside a user's method."""
+    return bool(_COMPILING)
+
+
+def refuse_overriding(cls: type, package: str, instead: str) -> None:
+    """Our ready-made classes keep caches, which a method of the user's would leave stale."""
+    ready_made = [base for base in cls.__mro__ if base.__module__.startswith(package)]
+    for name, _ in own_code(cls) if ready_made else ():
+        if hasattr(ready_made[0], name):
+            raise InputError(
+                f"{ready_made[0].__name__}.{name} cannot be replaced; subclass {instead}"
+            )
 
 
 def _with_helpers(function: FunctionType, done: dict[FunctionType, Any]) -> Any:
     modules: dict[ModuleType, ModuleType] = {}
 
     def usable(value: Any) -> Any:
-        if inspect.isfunction(value) and not _is_library(value):
+        if inspect.isfunction(value) and not is_library(value):
             return done.get(value) or _with_helpers(value, done)
-        if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _LIBRARIES:
+        if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in LIBRARIES:
             if value in modules:
                 return modules[value]
             modules[value] = module = ModuleType(value.__name__)
-            named = _names(function.__code__) & vars(value).keys()
+            named = names(function.__code__) & vars(value).keys()
             vars(module).update({name: usable(vars(value)[name]) for name in named})
             return module
+        if isinstance(value, list) and all(isinstance(item, int | float) for item in value):
+            return np.array(value)
         return value
 
     outer = dict(function.__globals__)
     cells = tuple(CellType() for _ in function.__closure__ or ())
     twin = FunctionType(function.__code__, outer, None, function.__defaults__, cells)
+    twin.__kwdefaults__ = function.__kwdefaults__
     done[function] = numba.njit(twin, error_model="numpy", boundscheck=True, _nrt=True)
-    for name, value in _outer_values(function).items():
+    for name, value in outer_values(function).items():
         if name in function.__code__.co_freevars:
             cells[function.__code__.co_freevars.index(name)].cell_contents = usable(value)
         else:
@@ -65,13 +93,16 @@ def _with_helpers(function: FunctionType, done: dict[FunctionType, Any]) -> Any:
 def call_type(cls: type, name: str, method: Any, context: Any, args: Any, keywords: Any) -> Any:
     """Compile a method for these types of arguments."""
     function = method.py_func
-    if _is_library(function):
+    if is_library(function):
         if function.__code__.co_names == ("NotImplementedError",):
             raise InputError(f"{cls.__name__} needs a method named {name}")
         return numba.typeof(method).get_call_type(context, args, keywords)
     with explaining(f"{cls.__name__}.{name}"):
-        _refuse_global_randomness(function)
-        signature = numba.typeof(method).get_call_type(context, args, keywords)
+        _COMPILING.append(name)
+        try:
+            signature = numba.typeof(method).get_call_type(context, args, keywords)
+        finally:
+            _COMPILING.pop()
         _refuse_truncation(method.overloads[signature.args].type_annotation)
         _check_result(cls, name, signature.return_type)
     return signature
@@ -100,13 +131,15 @@ def _cause(message: str) -> str:
 _PLAIN = (
     (
         r"Unknown attribute '(\w+)' of type (\w+)$",
-        r"\2 has no number, array or method named '\1'",
+        r"\2 has no number, array or method named '\1' (text and objects are left out)",
     ),
     (
         r"Cannot resolve setattr: \((\w+)\)\.(\w+) = .*",
         r"\1 has no number named '\2'; give it a first value in setup",
     ),
     (r"Cannot bind 'args=\((.*?),?\) kws.*signature '(.*?)'.*", r"it takes \2, but is given (\1)"),
+    (r"Untyped global name 'super'.*", "it cannot use super(); `self.tally` counts a reward"),
+    (r"Cannot cast \w+ to none.*", "a field that began as None cannot change; begin with a number"),
     (r"Untyped global name '(\w+)'.*", r"compiled code cannot use '\1'"),
     (r"No implementation of function .* found for signature:", "compiled code has no"),
 )
@@ -114,7 +147,7 @@ _PLAIN = (
 
 def _check_result(cls: type, name: str, returned: Any) -> None:
     """Against the annotation of the method of ours that it replaces."""
-    ours = (vars(base)[name] for base in cls.__mro__ if _is_library(base) and name in vars(base))
+    ours = (vars(base)[name] for base in cls.__mro__ if is_library(base) and name in vars(base))
     wanted = getattr(next(ours, None), "__annotations__", {}).get("return")
     if wanted == "int" and not isinstance(returned, numba.types.Integer):
         raise TypeError("it must return a whole number")
@@ -123,84 +156,21 @@ def _check_result(cls: type, name: str, returned: Any) -> None:
 
 
 def _refuse_truncation(typed: Any) -> None:
-    for statement, signature in typed.calltypes.items():
-        if isinstance(statement, ir.SetAttr):
-            field, value = signature.args[1], typed.typemap[statement.value.name]
-            if isinstance(field, numba.types.Integer) and isinstance(value, numba.types.Float):
-                name = statement.attr
-                raise TypeError(f"{name} began as a whole number but takes a float; begin at 0.0")
+    for step in typed.calltypes:
+        if not isinstance(step, ir.SetAttr | ir.SetItem | ir.StaticSetItem):
+            continue
+        whole = isinstance(step, ir.SetAttr)
+        target = typed.calltypes[step].args[1] if whole else typed.typemap[step.target.name]
+        target, value = (getattr(x, "dtype", x) for x in (target, typed.typemap[step.value.name]))
+        if isinstance(target, numba.types.Integer) and isinstance(value, numba.types.Float):
+            what = (
+                f"{step.attr} began as a whole number" if whole else "an array holds whole numbers"
+            )
+            raise TypeError(f"{what}, but line {step.loc.line} gives it a float; begin with 0.0")
 
 
 def _refuse_global_randomness(function: FunctionType) -> None:
     sources = (random, np.random, random._inst, np.random.mtrand._rand)
-    for value in _reachable(function, set()):
+    for value in reachable(function, set()):
         if any(value is source or getattr(value, "__self__", 0) is source for source in sources):
             raise TypeError("no seed would repeat its random numbers; draw them from the given rng")
-
-
-def fingerprint(cls: type) -> str:
-    """A hash of the user's methods, and of all the helpers and constants that they use."""
-    digest, seen = hashlib.sha256(), set[int]()
-    for base in cls.__mro__:
-        digest.update(base.__qualname__.encode())
-        for name, method in () if _is_library(base) else vars(base).items():
-            if inspect.isfunction(method) and not name.startswith("__"):
-                for value in (name, *_reachable(method, seen)):
-                    digest.update(_described(value))
-    return digest.hexdigest()
-
-
-def _reachable(value: Any, seen: set[int]) -> Iterator[Any]:
-    """A value, and all that compiling it would freeze into the machine code."""
-    value = getattr(value, "py_func", value)  # compiled already, by the user
-    yield value
-    inside: list[Any] = []
-    if isinstance(value, tuple | frozenset):
-        inside = list(value)
-    elif isinstance(value, CodeType):
-        inside = [value.co_code, value.co_names, value.co_varnames, value.co_consts]
-    elif inspect.isfunction(value) and not _is_library(value) and id(value) not in seen:
-        seen.add(id(value))
-        inside = [value.__code__, value.__defaults__, *_used_values(value, value.__code__)]
-    for item in inside:
-        yield from _reachable(item, seen)
-
-
-def _used_values(function: FunctionType, code: CodeType) -> Iterator[Any]:
-    """What each outside name stands for, and each attribute of one, as in `settings.BONUS`."""
-    outer, value = _outer_values(function), None
-    for step in dis.get_instructions(code):
-        if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and value is not None:
-            value = getattr(value, step.argval, None)
-        elif step.opname != "EXTENDED_ARG":
-            value = outer.get(step.argval) if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") else None
-        if value is not None:
-            yield value
-        if isinstance(step.argval, CodeType):
-            yield from _used_values(function, step.argval)
-
-
-def _described(value: Any) -> bytes:
-    if isinstance(value, np.ndarray):
-        return f"{value.dtype}{value.shape}".encode() + value.tobytes()
-    if isinstance(value, int | float | complex | str | bytes | np.generic):
-        return repr(value).encode()
-    size = len(value) if isinstance(value, tuple) else ""
-    return f"{type(value).__name__}{size} {getattr(value, '__name__', '')};".encode()
-
-
-def _outer_values(function: FunctionType) -> dict[str, Any]:
-    """The globals and the enclosing variables that a function names."""
-    code, known = function.__code__, function.__globals__
-    enclosing = zip(code.co_freevars, function.__closure__ or (), strict=True)
-    values = {name: known[name] for name in sorted(_names(code)) if name in known}
-    return values | {name: cell.cell_contents for name, cell in enclosing}
-
-
-def _names(code: CodeType) -> set[str]:
-    nested = (_names(inner) for inner in code.co_consts if isinstance(inner, CodeType))
-    return set(code.co_names).union(*nested)
-
-
-def _is_library(thing: Any) -> bool:
-    return (thing.__module__ or "").partition(".")[0] in _LIBRARIES

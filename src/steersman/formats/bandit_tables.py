@@ -2,35 +2,63 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
 
 from steersman.core.arrays import Floats, first
+from steersman.core.errors import quoted
 from steersman.core.tables import OTHERS, Column, Table, read_table
 
 MAX_CATEGORIES = 200  # in one column; each becomes a feature
 
-# A column that only numbers the rows would pass for an arm that always wins, or for a feature.
-_ROW = Column("row", "id index unnamed0", required=False)
-_PULL = _ROW._replace(aliases=f"{_ROW.aliases} t pull step round trial turn time date day week")
+_IDS = r"id|row|index|unnamed: 0"
+_TIMES = rf"{_IDS}|t|pull|step|round|trial|turn|time|date|day|week|month"
+_TOTAL = r"(grand )?totals?|sum|average|mean|合计|总计"
 
 
-def read_rewards(source: Any) -> Floats:
-    """[pulls, arms], from a column for each arm."""
-    table = read_table(source, (_PULL, OTHERS))
-    if not table.others or not (table.header.titles or hasattr(source, "columns")):
-        raise table.error(None, "needs a header with a name for each arm, such as a, b, c")
-    return np.column_stack([_finite(table, column) for column in table.others])
+def read_rewards(source: Any) -> tuple[Floats, list[str]]:
+    """[pulls, arms], from a column for each arm; and notes."""
+    table = read_table(source, (OTHERS,))
+    arms, notes = _real_columns(table, _TIMES)
+    if not arms or not (table.header.titles or hasattr(source, "columns")):
+        raise table.error(None, "needs a header that names each arm by a word, such as a, b, c")
+    return np.column_stack([_finite(table, column) for column in arms]), notes
 
 
-def read_labelled(source: Any, label: str) -> tuple[Floats, Any]:
-    """The features and the label of each row. Text gives a feature for each category."""
-    table = read_table(source, (Column("label"), _ROW, OTHERS), {"label": label})
-    if not table.others:
+def read_labelled(source: Any, label: str) -> tuple[Floats, Any, list[str]]:
+    """The features and the label of each row, and notes. Text gives a feature for each category."""
+    table = read_table(source, (Column("label"), OTHERS), {"label": label})
+    columns, notes = _real_columns(table, _IDS)
+    if not columns:
         raise table.error(None, "has no column of features")
     names, (labels,) = table.names("label")
-    return np.hstack([_features(table, column) for column in table.others]), np.array(names)[labels]
+    kinds = np.array(names)
+    if all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", str(name)) for name in names):  # 1.0 is 1
+        kinds = kinds.astype(float)
+    return np.hstack([_features(table, column) for column in columns]), kinds[labels], notes
+
+
+def _real_columns(table: Table, titles: str) -> tuple[list[str], list[str]]:
+    """A column that only counts the rows would pass for an arm that always wins, or a feature."""
+    counters = [
+        column
+        for column in table.others
+        if re.fullmatch(titles, table.title(column), re.IGNORECASE) and _counts_rows(table, column)
+    ]
+    table.ignore(counters)
+    notes = [f"{table.source}: took {quoted(table.title(c))} to number the rows" for c in counters]
+    return table.others, [*table.notes, *notes]
+
+
+def _counts_rows(table: Table, column: str) -> bool:
+    """Whether its cells all differ, as whole numbers, dates and names do, but are no decimals."""
+    names, (codes,) = table.names(column)
+    if re.fullmatch(_TOTAL, str(names[codes[-1]]), re.IGNORECASE):
+        raise table.error(len(table) - 1, "is a summary of the other rows; remove it")
+    decimals = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*(e.*)?", str(name)) for name in names)
+    return len(names) == len(table) and not decimals
 
 
 def _features(table: Table, column: str) -> Floats:

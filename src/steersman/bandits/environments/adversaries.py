@@ -4,48 +4,17 @@ from __future__ import annotations
 
 import os
 from dataclasses import field
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from steersman.bandits.environment import Environment
+from steersman.bandits.environment import Adversary
 from steersman.bandits.policies.ucb import UCB
 from steersman.bandits.policy import IndexPolicy
 from steersman.bandits.problem import Problem, Turn
 from steersman.core.arrays import as_floats, frozen
 from steersman.core.errors import InputError, quoted
 from steersman.core.streams import Random
-
-
-class Adversary(Environment):
-    """Before each choice, `advance` sets `means` to what each arm will pay.
-
-    Regret after t pulls is against the arm that paid the most in those t, and a pull is optimal
-    if its arm is then that leader.
-    """
-
-    benchmark = "the best fixed arm in hindsight"
-
-    def prepared(self, problem: Problem) -> Self:
-        ready = super().prepared(problem)
-        ready.paid, ready.most_paid = np.zeros(problem.arms), 0.0
-        return ready
-
-    def pull(self, arm: int, rng: Random) -> float:
-        return float(self.means[arm])
-
-    def best(self, turn: Turn) -> float:
-        before, self.most_paid = self.most_paid, -np.inf
-        for arm in range(len(self.paid)):
-            self.paid[arm] += self.means[arm]
-            self.most_paid = max(self.most_paid, self.paid[arm])
-        return self.most_paid - before
-
-    def is_optimal(self, arm: int, best: float) -> bool:
-        return bool(self.paid[arm] >= self.most_paid)
-
-    paid = np.zeros(0)
-    most_paid = 0.0
 
 
 class Oblivious(Adversary):
@@ -58,7 +27,7 @@ class Oblivious(Adversary):
             from steersman.formats.bandit_tables import read_rewards
 
             self.source = self.rewards if isinstance(self.rewards, str) else None
-            self.rewards = read_rewards(self.rewards)
+            self.rewards, self.notes = read_rewards(self.rewards)
         self.rewards = table = frozen(as_floats(self.rewards, "rewards").copy())
         if table.ndim != 2 or not table.size:
             raise InputError("rewards must have a row for each pull, and a column for each arm")

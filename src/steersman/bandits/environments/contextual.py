@@ -63,7 +63,7 @@ class Labelled(Environment):
             from steersman.formats.bandit_tables import read_labelled
 
             self.source = self.rows if isinstance(self.rows, str) else None
-            self.rows, self.labels = read_labelled(self.rows, self.labels)
+            self.rows, self.labels, self.notes = read_labelled(self.rows, self.labels)
         self.rows = rows = frozen(as_floats(self.rows, "rows").copy())
         if rows.ndim != 2 or not rows.size or np.shape(self.labels) != (len(rows),):
             raise InputError("there must be a row of features for each label")
@@ -75,6 +75,8 @@ class Labelled(Environment):
             raise InputError(
                 "the labels must be all numbers or all text, with none missing"
             ) from None
+        if names.dtype.kind == "f" and np.isnan(names).any():
+            raise InputError("a label is missing")
         self.names, self.right = (
             names.tolist(),
             frozen(right),

@@ -7,6 +7,7 @@ import numpy as np
 from steersman.bandits.environment import Environment, per_arm
 from steersman.bandits.problem import Turn
 from steersman.core import checks
+from steersman.core.arrays import as_floats
 from steersman.core.errors import InputError
 from steersman.core.streams import Random
 
@@ -37,8 +38,6 @@ class Bernoulli(_Stationary):
             raise InputError("Bernoulli needs the arms' means, or a number of arms=")
         if not self.drawn:
             self.means = per_arm("means", self.means, 0, 1)
-            if self.arms not in (0, len(self.means)):
-                raise InputError(f"there are {self.arms} arms, but {len(self.means)} means")
             self.arms = len(self.means)
 
     def begin(self, rng: Random) -> None:
@@ -60,7 +59,7 @@ class Gaussian(_Stationary):
     def __post_init__(self) -> None:
         self.means = per_arm("means", self.means)
         self.arms = len(self.means)
-        if np.ndim(self.noise) and np.shape(self.noise) != (self.arms,):
+        if as_floats(self.noise, "noise").shape not in ((), (self.arms,)):
             raise InputError(f"noise must be one number, or one for each of the {self.arms} arms")
         self.deviations = per_arm("noise", np.broadcast_to(self.noise, self.arms), low=0)
         exact = self.means.min(), self.means.max()

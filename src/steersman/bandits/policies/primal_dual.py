@@ -19,7 +19,7 @@ class PrimalDual(Bounded, IndexPolicy):
 
     def setup(self, problem: Problem) -> None:
         if not len(problem.costs) or problem.horizon is None:
-            raise InputError("it needs budgets to pace, as in Knapsack")
+            raise InputError("it needs budgets to pace; under caps alone, any other policy will do")
         self.costs = frozen(np.vstack([problem.costs, np.full(problem.arms, 1 / problem.horizon)]))
         self.prices, self.horizon = np.zeros(len(self.costs)), problem.horizon
         self.rate = math.sqrt(math.log(len(self.costs)) / self.costs.max())

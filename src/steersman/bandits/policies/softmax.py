@@ -8,6 +8,7 @@ from steersman.bandits.policy import Bounded, Estimating, WeightPolicy
 from steersman.bandits.problem import Problem, Turn
 from steersman.core import checks
 from steersman.core.arrays import Floats
+from steersman.core.errors import InputError, quoted
 from steersman.core.exploration import softmax_weight
 from steersman.core.schedules import Scheduled, check_schedule, schedule
 
@@ -74,7 +75,9 @@ class Gradient(_Exponential):
     baseline: bool = True
 
     def __post_init__(self) -> None:
-        self.step, self.baseline = checks.positive("step", self.step), bool(self.baseline)
+        self.step = checks.positive("step", self.step)
+        if not isinstance(self.baseline, bool):
+            raise InputError(f"baseline must be True or False, not {quoted(self.baseline)}")
 
     def setup(self, problem: Problem) -> None:
         super().setup(problem)

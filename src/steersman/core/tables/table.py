@@ -77,6 +77,12 @@ class Table:
         """The columns that `OTHERS` stood for."""
         return [name for name in self._frame.columns if name not in self._schema.columns]
 
+    def title(self, column: str) -> str:
+        return self.header.cells[self.header.found[column][0]]
+
+    def ignore(self, columns: list[str]) -> None:
+        self._frame = self._frame.drop(columns)
+
     def is_numeric(self, column: str) -> bool:
         """One of the others is if most of it is, so that a slip in one cell makes no categories."""
         if column in self._schema.columns or (cells := self._frame[column]).dtype != pl.String:
