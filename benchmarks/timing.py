@@ -4,7 +4,7 @@ import math
 import time
 
 
-def take_turns(calls, seconds=5.0):
+def take_turns(calls, seconds=5.0, least=2):
     """The best time and the last result of each call. A first round warms them up."""
     results, best = [call() for call in calls], [math.inf] * len(calls)
     deadline = time.perf_counter() + seconds
@@ -13,7 +13,7 @@ def take_turns(calls, seconds=5.0):
             start = time.perf_counter()
             results[i] = call()
             best[i] = min(best[i], time.perf_counter() - start)
-        if turn and time.perf_counter() > deadline:
+        if turn + 1 >= least and time.perf_counter() > deadline:
             break
     return best, results
 

@@ -154,7 +154,7 @@ def best(model, value, sign):
 
 
 def induct(model, discount, last, steps, pick):
-    """Backward induction. `pick(step, state, q)` turns the values of the actions into the state's."""
+    """Backward induction. `pick(step, state, q)` gives a state's value from its actions'."""
     v = {s: Fraction(last[s]) for s in model}
     for step in reversed(range(steps)):
         qs = {s: {a: q(model, v, discount, s, a) for a in model[s]} for s in model}

@@ -84,7 +84,7 @@ class Table:
         (policy, environment), t = self._names, np.asarray(self._game.turn.t).item()
         arm, (reward, _, regret) = self.trace.arms[t - 1], self.trace.curves[:, t - 1]
         if arm == -1:
-            cause = f"{policy} chose no arm: a score is NaN, or its weights or temperature are not above 0 and finite"
+            cause = f"{policy} chose no arm: a score is NaN, or a weight or temperature is unfit"
         elif not (0 <= arm < len(available := self._game.turn.available) and available[arm]):
             cause = f"{policy} chose arm {arm}, which is not available"
         elif math.isfinite(regret):

@@ -13,7 +13,7 @@ def unless_an_input(out: str | Path, inputs: Mapping[str, Any]) -> Path:
     for name, source in inputs.items():
         with suppress(OSError):
             if source and Path(out).samefile(source):
-                raise InputError(f"--out would overwrite the {name}, {out}")
+                raise InputError(f"the output would overwrite the {name}, {out}")
     return Path(out)
 
 

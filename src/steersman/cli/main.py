@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from steersman.cli import bandits, planning
+from steersman.cli import bandits, models, planning
 from steersman.core.errors import InputError, NotConverged, printable
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
@@ -20,6 +20,9 @@ app = typer.Typer(
 )
 app.command()(planning.solve)
 app.command()(planning.evaluate)
+app.command()(planning.reach)
+app.command()(models.explain)
+app.command()(models.convert)
 app.command()(bandits.play)
 app.command()(bandits.compare)
 

@@ -1,4 +1,4 @@
-"""The verbs `solve` and `evaluate`.
+"""The verbs `solve`, `evaluate` and `reach`.
 
 The library is imported inside the functions, so that `--help` need not wait for it.
 """
@@ -6,109 +6,86 @@ The library is imported inside the functions, so that `--help` need not wait for
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 import steersman as st
 from steersman.cli.common import note, unless_an_input
-from steersman.core.errors import InputError, NotConverged, quoted
-
-if TYPE_CHECKING:
-    from steersman.models.model import Model
-
-Source = Annotated[
-    str,
-    Argument(
-        metavar="MODEL",
-        help="A CSV, TSV, Excel or Parquet file with the columns state, action, next_state,"
-        " probability and reward; or an example's name, such as gridworld.",
-    ),
-]
-Discount = Annotated[float, Option(help="The discount: at least 0 and below 1.")]
-Start = Annotated[str | None, Option(help="A state, or a table of state and probability.")]
-Minimize = Annotated[
-    bool | None,
-    Option("--minimize/--maximize", help="By default, minimise only a column named cost."),
-]
-Tol = Annotated[float | None, Option(help="The largest absolute error to accept.")]
-Rtol = Annotated[float | None, Option(help="The same, as a share of the largest value: 1e-6.")]
-Method = Annotated[
-    str,
-    Option(
-        help="auto, value-iteration, gauss-seidel, policy-iteration, modified-policy-iteration,"
-        " direct or linear-programme."
-    ),
-]
-MaxIterations = Annotated[int | None, Option(help="When to give up.")]
-Columns = Annotated[
-    list[str] | None,
-    Option(metavar="NAME=YOURS", help="The model's own name for a column. May be repeated."),
-]
-Sheet = Annotated[str | None, Option(help="The sheet of the workbook that holds the model.")]
-Terminal = Annotated[list[str] | None, Option(help="A state to make terminal. May be repeated.")]
-Json = Annotated[bool, Option("--json", help="Print every state, as JSON.")]
-Out = Annotated[
-    Path | None, Option(help="Write every state to a .csv, .tsv, .xlsx, .parquet or .json file.")
-]
-
-_KEYWORDS = "discount", "minimize", "tol", "rtol", "method", "max_iterations"
+from steersman.cli.flags import (
+    Horizon,
+    Policy,
+    Source,
+    answering,
+    criterion,
+    given,
+    load,
+    reading,
+    taking,
+)
+from steersman.core.errors import InputError, NotConverged
 
 
-def solve(
-    context: Context,
-    model: Source,
-    discount: Discount,
-    start: Start = None,
-    minimize: Minimize = None,
-    tol: Tol = None,
-    rtol: Rtol = None,
-    method: Method = "auto",
-    max_iterations: MaxIterations = None,
-    columns: Columns = None,
-    sheet: Sheet = None,
-    terminal: Terminal = None,
-    json: Json = False,
-    out: Out = None,
-) -> None:
+@taking(criterion, answering, reading)
+def solve(model: Source, **flags: Any) -> None:
     """Find the best policy and its values, with proven bounds."""
-    _run(st.solve, context.params)
+    _run(model, _planner(st.solve, flags), flags)
 
 
-def evaluate(
-    context: Context,
-    model: Source,
-    discount: Discount,
-    policy: Annotated[
-        str | None,
-        Option(help="uniform, or a table of state, action and perhaps probability."),
-    ] = None,
-    start: Start = None,
-    minimize: Minimize = None,
-    tol: Tol = None,
-    rtol: Rtol = None,
-    method: Method = "auto",
-    max_iterations: MaxIterations = None,
-    columns: Columns = None,
-    sheet: Sheet = None,
-    terminal: Terminal = None,
-    json: Json = False,
-    out: Out = None,
-) -> None:
+@taking(criterion, answering, reading)
+def evaluate(model: Source, policy: Policy = None, **flags: Any) -> None:
     """Find the values of a given policy, with proven bounds."""
-    _run(partial(st.evaluate, policy=policy), context.params)
+
+    def planner(loaded: Any, **keywords: Any) -> "st.Solution":
+        if policy is None and loaded.actions:
+            raise InputError("an MDP needs a --policy: uniform, or a table")
+        return _planner(st.evaluate, flags)(loaded, policy=policy, **keywords)
+
+    _run(model, planner, flags | {"policy": policy})
 
 
-def _run(planner: Callable[..., "st.Solution"], flags: dict[str, Any]) -> None:
+@taking(answering, reading)
+def reach(
+    model: Source,
+    targets: Annotated[
+        list[str] | None, Argument(metavar="TARGET...", help="The labels or states to reach.")
+    ] = None,
+    target: Annotated[list[str] | None, Option(help="The same, as a flag.")] = None,
+    avoid: Annotated[list[str] | None, Option(help="A label or a state. May be repeated.")] = None,
+    horizon: Horizon = None,
+    policy: Policy = None,
+    **flags: Any,
+) -> None:
+    """Find the greatest or least chance to reach some states, with proven bounds."""
+    if not (goal := [*(targets or ()), *(target or ())]):
+        raise InputError("name a label or a state to reach")
+    planner = partial(st.reach, target=goal, avoid=avoid or None, horizon=horizon, policy=policy)
+    _run(model, planner, flags | {"policy": policy})
+
+
+def _planner(
+    solver: Callable[..., "st.Solution"], flags: dict[str, Any]
+) -> Callable[..., "st.Solution"]:
+    keywords = given(flags, criterion)
+    if keywords.pop("average"):
+        for name in keywords.keys() - {"reward"}:
+            raise InputError(f"--average takes no --{name.replace('_', '-')}")
+        return partial(st.solve_average, **keywords)
+    if not keywords.keys() & {"discount", "horizon", "until"}:
+        raise InputError("say what to find, with --discount, --horizon, --until or --average")
+    return partial(solver, **keywords)
+
+
+def _run(source: str, planner: Callable[..., "st.Solution"], flags: dict[str, Any]) -> None:
     from steersman.views import export
 
-    inputs = {name: flags.get(name) for name in ("model", "policy", "start")}
-    save = flags["out"] and export.writer(unless_an_input(flags["out"], inputs))
-    model = _model(flags)
-    keywords = {name: flags[name] for name in _KEYWORDS if flags[name] is not None}
+    inputs = {name: flags.get(name) for name in ("policy", "start", "terminal_values")}
+    save = flags["out"] and export.writer(unless_an_input(flags["out"], {"model": source} | inputs))
+    model = load(source, flags)
     try:
-        solution = planner(model, progress=True, **keywords)
+        solution = planner(
+            model, progress=True, **{name: flags[name] for name in ("minimize", "tol", "rtol")}
+        )
     except NotConverged as error:
         _show(error.solution, flags)  # its bounds hold, but it should overwrite no file
         raise
@@ -119,35 +96,6 @@ def _run(planner: Callable[..., "st.Solution"], flags: dict[str, Any]) -> None:
     _show(solution, flags)
     if save:
         note(f"wrote {model.n_states:,} states to {flags['out']}")
-
-
-def _model(flags: dict[str, Any]) -> "Model":
-    source = flags["model"]
-    model: Model
-    if Path(source).suffix or Path(source).exists():
-        columns = dict(map(_assignment, flags["columns"] or ()))
-        model = st.load(
-            source,
-            columns=columns,
-            sheet=flags["sheet"],
-            terminal=flags["terminal"] or (),
-            start=flags["start"],
-        )
-        for text in model.notes:
-            note(text)
-        return model
-    model = st.examples.named(source)
-    for flag in ("columns", "sheet", "terminal"):
-        if flags[flag]:
-            raise InputError(f"--{flag} is for a file, and {quoted(source)} is an example")
-    return model if flags["start"] is None else model.with_start(flags["start"])
-
-
-def _assignment(text: str) -> tuple[str, str]:
-    name, equals, own = text.partition("=")
-    if not equals:
-        raise InputError(f"--columns takes NAME=YOURS, such as state=From, not {quoted(text)}")
-    return name.strip(), own
 
 
 def _show(solution: "st.Solution", flags: dict[str, Any]) -> None:

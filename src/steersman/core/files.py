@@ -1,16 +1,20 @@
 """Reading a whole file, compressed or not, and replacing one in a single step."""
 
+import io
 import os
+import re
 import secrets
 import shutil
+import tarfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
 from steersman.core.errors import InputError, listed
 
+PACKED = r"(?:\.(?:gz|bz2|xz|zst|zip))?"  # what may follow a file's own suffix
 MAX_BYTES = 2 << 30  # once unpacked: about 50 million rows of a model
 
 
@@ -21,7 +25,9 @@ def read_bytes(path: Path) -> bytes:
             with _opened(path) as stream:
                 data = stream.read(MAX_BYTES + 1)
             if len(data) <= MAX_BYTES:
-                return data
+                return (
+                    _untarred(data, path) if data[257:262] == b"ustar" and 0 in data[:100] else data
+                )
     except InputError:
         raise
     except OSError as error:
@@ -46,6 +52,34 @@ def _opened(path: Path) -> IO[bytes]:
         if len(files) != 1:
             raise InputError(f"{path}: holds {len(files)} files, not one")
         return archive.open(files[0])
+
+
+def _untarred(data: bytes, path: Path) -> bytes:
+    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        files = [
+            part for part in archive if part.isreg() and not Path(part.name).name.startswith("._")
+        ]
+        if len(files) != 1:
+            raise InputError(f"{path}: holds {len(files)} files, not one")
+        return data[files[0].offset_data :][: files[0].size]
+
+
+def unpacked_name(path: Path) -> Path:
+    return Path(re.sub(f"(?i){PACKED}$", "", str(path), count=1))
+
+
+def packing(stream: IO[bytes], path: Path) -> AbstractContextManager[IO[bytes]]:
+    """Compresses what is written, if the name of the file asks for that."""
+    from xopen import xopen
+
+    kind = path.suffix.lower()[1:]
+    if kind == "zip":
+        raise InputError(f"{path}: to compress, end the name in .gz, .bz2, .xz or .zst")
+    return (
+        nullcontext(stream)
+        if unpacked_name(path) == path
+        else xopen(stream, "wb", threads=0, format=kind)
+    )
 
 
 def checked_suffix(path: Path, suffixes: list[str]) -> str:

@@ -15,7 +15,7 @@ LIBRARIES = "steersman", "numba", "numpy", "scipy", "math", "builtins"
 
 
 def fingerprint(cls: type, functions: dict[str, FunctionType]) -> str:
-    """A hash of the user's methods and functions, and of the helpers and constants that they use."""
+    """A hash of the user's methods and functions, and of the helpers and constants they use."""
     digest = hashlib.sha256(repr([base.__qualname__ for base in cls.__mro__]).encode())
     for value in reachable((*own_code(cls), *functions.items()), set()):
         digest.update(_described(value))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile
@@ -48,6 +49,12 @@ class _Deferring(Compiler):  # type: ignore[misc]
         self.state.library = self.state.targetctx.codegen().create_library("helper")
         self.state.library._optimize_final_module = lambda: None
         return super().define_pipelines()
+
+
+@inline
+def signed(index: Any) -> int:
+    """Numba would make a float of a variable that is now signed and now unsigned."""
+    return np.int64(index)  # type: ignore[return-value]
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -37,7 +37,7 @@ def _float_of_bool(x: Any) -> Any:
 
 
 def compiled(function: FunctionType, checked: bool) -> Any:
-    """Ours is inlined. A user's, and ours that it calls, may allocate and has its indices checked."""
+    """Ours is inlined. A user's, or ours that it calls, may allocate, and checks its indices."""
     if is_library(function) and not checked:
         return inline(function)
     with explaining(function.__name__):

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Hashable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
-from steersman.formats.model_table import read_model
-from steersman.models.model import MDP, MRP
+from steersman.core.errors import InputError
+from steersman.core.files import read_bytes, unpacked_name
+from steersman.core.threads import before_using_polars
+from steersman.models.model import MDP, MRP, one_or_many
 
 
 def load(
@@ -18,10 +21,13 @@ def load(
     terminal: Iterable[Hashable] = (),
     start: Any = None,
 ) -> MDP | MRP:
-    """Read a model from a CSV, TSV, Excel or Parquet file, compressed or not.
+    """Read a model from a file, compressed or not, or from Gymnasium, as in "gym:Taxi-v4".
 
-    Each row is an outcome: state, action, next_state, probability, reward. With no action column
-    the model is an MRP. A state with no rows of its own is terminal.
+    A file is ours (.npz), Storm's (.drn), PRISM's or Storm's with its labels and rewards beside it
+    (.tra), or else a table: CSV, TSV, Excel or Parquet.
+
+    Each row of a table is an outcome: state, action, next_state, probability, reward. With no
+    action column the model is an MRP. A state with no rows of its own is terminal.
 
     Args:
         path: The file.
@@ -34,4 +40,31 @@ def load(
     Raises:
         InputError: If the file is at fault. The message names the line and the cause.
     """
-    return read_model(path, columns, sheet, terminal, start)
+    named = isinstance(path, str | os.PathLike)
+    file = Path(os.path.expanduser(path) if named else "")  # noqa: PTH111
+    kind = "gym" if hasattr(path, "unwrapped") or str(path).startswith("gym:") else ""
+    kind = kind or unpacked_name(file).suffix.lower()
+    if kind not in ("gym", ".npz", ".drn", ".tra"):
+        return MDP.from_table(path, columns=columns, sheet=sheet, terminal=terminal, start=start)
+    if columns or sheet:
+        raise InputError(f"{path}: columns= and sheet= are for tables")
+    model = _read(kind, path, file, terminal)
+    return model if start is None else model.with_start(start)
+
+
+def _read(kind: str, given: Any, file: Path, terminal: Iterable[Hashable]) -> MDP | MRP:
+    """Each reader is imported when it is needed, with the libraries that only it uses."""
+    if kind in ("gym", ".npz") and one_or_many(terminal):
+        raise InputError(f"{given}: terminal= cannot change this model; solve with until= instead")
+    if kind == "gym":
+        return MDP.from_gymnasium(given.removeprefix("gym:") if isinstance(given, str) else given)
+    if kind == ".npz":
+        from steersman.formats.binary import read_binary
+
+        return read_binary(file)
+    from steersman.formats import drn, tra
+
+    before_using_polars()
+    if kind == ".tra":
+        return tra.read_tra(file, terminal)
+    return drn.read_drn(read_bytes(file), str(file), terminal)

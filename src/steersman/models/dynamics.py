@@ -46,12 +46,9 @@ class Dynamics(NamedTuple):
         """With some of the pairs, and no copy of their outcomes."""
         used = np.zeros(len(self.rows.begin), np.bool_)
         used[self.row_of[pairs]] = True
-        arrays = (
-            pointers(pairs)[self.state_ptr],
-            self.rewards[pairs],
-            pointers(used)[self.row_of[pairs]],
-        )
-        return Dynamics(*map(frozen, arrays), self.rows.take(used))  # type: ignore[call-arg]
+        state_ptr, row_of = pointers(pairs)[self.state_ptr], pointers(used)[self.row_of[pairs]]
+        rewards, rows = frozen(self.rewards[pairs]), self.rows.take(used)
+        return Dynamics(frozen(state_ptr), rewards, frozen(row_of), rows)
 
     def ending_at(self, states: Mask | None) -> Dynamics:
         """With some states made terminal."""
@@ -63,6 +60,17 @@ class Dynamics(NamedTuple):
             return self
         rows = self.rows._replace(successors=frozen(pointers(states)[self.rows.successors]))
         return self._replace(state_ptr=frozen(self.state_ptr[np.append(states, True)]), rows=rows)
+
+    def outcomes(self, pair: int) -> tuple[Floats, Indices, Floats]:
+        """The chances, successors and rewards of one pair."""
+        rows, row = self.rows, self.row_of[pair]
+        own = slice(rows.begin[row], rows.end[row])
+        paid = (
+            rows.rewards[own]
+            if len(rows.rewards)
+            else np.full(own.stop - own.start, self.rewards[pair])
+        )
+        return rows.probabilities[own], rows.successors[own], paid
 
     def lengths(self) -> Indices:
         """The number of outcomes of each pair."""

@@ -77,6 +77,13 @@ class Model:
         model._adopt(draft, terminal, start)
         return model
 
+    @classmethod
+    def from_checked(cls, **fields: Any) -> Self:
+        """For builders: from fields that are known to be valid, and are no one else's."""
+        model = cls.__new__(cls)
+        vars(model).update(fields)
+        return model
+
     def _adopt(self, draft: Draft, terminal: Labels, start: Any) -> None:
         draft = draft.without_idle_pairs(one_or_many(terminal))
         dynamics, rounding, rescaled = draft.checked()
@@ -84,7 +91,10 @@ class Model:
         fields.update(states=draft.states, actions=draft.actions, _pair_actions=draft.pair_actions)
         fields.update(dynamics=dynamics, rounding=rounding, rescaled=rescaled)
         fields.update(costs=draft.costs, notes=draft.notes)
-        fields.update(_labels=_refrozen(draft.labels), _rewards=_refrozen(draft.named_rewards))
+        named = dict(zip(draft.named_rewards, [dynamics.rewards], strict=False))
+        fields.update(
+            _labels=_refrozen(draft.labels), _rewards=_refrozen({**draft.named_rewards, **named})
+        )
         if start is not None:
             fields.update(start=start_distribution(self.states, start))
 
@@ -103,7 +113,7 @@ class Model:
         return self._changed(_labels=self._labels | added)
 
     def select(self, states: Any) -> Mask:
-        """A mask of states, from a label, a state, a list of those, a mask, or a test of a state."""
+        """A mask of states, from a label, a state, a list of those, a mask or a test."""
         return frozen(selected(self.states, self._labels, states))
 
     @property
@@ -123,9 +133,7 @@ class Model:
         return self._changed(dynamics=self.dynamics._replace(rewards=paid), _rewards={name: paid})
 
     def _changed(self, **fields: Any) -> Self:
-        model = type(self).__new__(type(self))
-        vars(model).update(vars(self), **fields)
-        return model
+        return self.from_checked(**vars(self) | fields)
 
     @cached_property
     def start(self) -> Floats:
@@ -186,11 +194,9 @@ class Model:
         return model_frame(self)
 
     def _joint(self, pair: int) -> Joint:
-        rows, row = self.dynamics.rows, self.dynamics.row_of[pair]
         joint: Joint = defaultdict(float)
-        for k in range(rows.begin[row], rows.end[row]):
-            reward = rows.rewards[k] if len(rows.rewards) else self.dynamics.rewards[pair]
-            joint[self.states[rows.successors[k]], float(reward)] += float(rows.probabilities[k])
+        for p, successor, reward in zip(*self.dynamics.outcomes(pair), strict=True):
+            joint[self.states[successor], float(reward)] += float(p)
         return dict(joint)
 
     def _expected_reward(self, joint: Joint, next_state: Hashable) -> float:

@@ -30,7 +30,7 @@ class Rows(NamedTuple):
     probabilities: Floats
     rewards: Floats  # of each outcome; empty unless the reward depends on the outcome
 
-    def take(self, chosen: Indices | Mask) -> Rows:
+    def take(self, chosen: Integers | Mask) -> Rows:
         """Some of the rows, with no copy of their outcomes."""
         return self._replace(begin=frozen(self.begin[chosen]), end=frozen(self.end[chosen]))
 
@@ -178,3 +178,19 @@ def _copy(given: Rows, n_states: int, copy: Rows, rescaled: Mask, start: int, st
             for k in range(copy.begin[i], copy.end[i]):
                 copy.probabilities[k] /= total
     return -1
+
+
+@kernel
+def are_stored(rows: Rows, n_states: int, start: int, stop: int) -> bool:
+    """Whether some rows are as `store` leaves them."""
+    for i in range(start, stop):
+        if not rows.begin[i] < rows.end[i] <= len(rows.successors):
+            return False
+        total, lost, valid = 0.0, 0.0, True
+        for k in range(rows.begin[i], rows.end[i]):
+            valid &= (rows.successors[k] < n_states) & (rows.probabilities[k] > 0)
+            total, error = two_sum(total, rows.probabilities[k])
+            lost += error
+        if not (valid and abs(total - 1 + lost) <= ROW_ERROR):
+            return False
+    return True

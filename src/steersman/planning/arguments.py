@@ -13,6 +13,7 @@ from steersman.core.errors import InputError, quoted
 from steersman.models.model import MDP, Model
 from steersman.models.names import by_label
 from steersman.models.policy import Policy
+from steersman.models.start import is_table
 from steersman.planning.bellman import Exploring
 
 
@@ -50,13 +51,21 @@ def direction(model: Model, minimize: bool | None) -> float:
 
 
 def state_values(model: Model, values: Any, what: str) -> Floats:
-    """A new array, from a value for each state or a mapping of some. A terminal's value is 0."""
+    """From a value for each state, or a mapping or a table of some. A terminal's is 0."""
+    if is_table(values):
+        values = _from_table(model, values)
     values = by_label(values, what, model.states)
     if isinstance(values, Mapping):
         positions = [model.states.index(state) for state in values]
         given, values = as_floats(list(values.values()), what), np.zeros(model.n_states)
         values[positions] = given
     return np.where(model.is_terminal, 0.0, finite(values, model.n_states, what, "state"))
+
+
+def _from_table(model: Model, table: Any) -> Floats:
+    from steersman.formats.value_table import read_values
+
+    return read_values(model.states, table)
 
 
 def finite(values: Any, count: int, what: str, each: str) -> Floats:

@@ -99,7 +99,7 @@ class Average(Bracketed):
     @cached_property
     def is_best(self) -> Mask:
         """Of the pairs that keep the gain, those that may have the best q, and the policy's."""
-        keeps_gain = Bracketed.is_best.func(self)
+        keeps_gain = self._not_ruled_out()
         q = np.where(keeps_gain, self._signed(self.q), -np.inf)
         margin = 2 * (self.bias_error + self.error_bound) + 1e-14 * float(abs(self.bias).max())
         best: Mask = keeps_gain & (q >= self._best_of_state(q) - margin)

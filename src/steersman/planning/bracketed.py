@@ -92,8 +92,11 @@ class Bracketed(Solution):
 
     @cached_property
     def is_best(self) -> Mask:
+        return frozen(self._not_ruled_out())
+
+    def _not_ruled_out(self) -> Mask:
         lower, upper = self._next
-        return frozen(self._lookahead(upper, 1) >= self._best_of_state(self._lookahead(lower, -1)))
+        return self._lookahead(upper, 1) >= self._best_of_state(self._lookahead(lower, -1))
 
     @cached_property
     def _chosen(self) -> Integers:

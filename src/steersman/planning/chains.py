@@ -66,7 +66,7 @@ class Chain:
 
     @cached_property
     def stationary(self) -> Proven:
-        """Each state's share of the time in its closed class, or 0. Each class's shares sum to 1."""
+        """Each state's share of the time in its closed class, or 0 if it is in none."""
         chance = self._settled
         return self._accepted(
             chance, 2 * self._error(chance, 0.0, self.homes), "stationary chances"
@@ -90,7 +90,7 @@ class Chain:
 
     @cached_property
     def steps(self) -> Proven:
-        """The expected steps from each state to the end: a terminal state or another closed class."""
+        """The expected steps from each state to a terminal one, or to another closed class."""
         lower, upper = self._steps_to(self.recurrent)
         return self._accepted(
             lower / 2 + upper / 2, float(half_widths(lower, upper).max()), "steps"
@@ -114,7 +114,11 @@ class Chain:
         inner = self._dynamics.ending_at(~self.recurrent)
         exact, evaluation = _operator(inner, 1.0), Evaluation(near := _operator(inner, 1 - 1e-13))
         evaluation.follow(near)
-        x, flow, least = self._shares(self.recurrent + 0.0), np.empty(len(self.states)), math.inf
+        x, flow, least = (
+            self._shares(self.recurrent.astype(float)),
+            np.empty(len(self.states)),
+            math.inf,
+        )
         best, idle = x, 0
         for _ in range(ROUNDS):
             exact.spread(x, flow)
@@ -130,14 +134,15 @@ class Chain:
 
     def _shares(self, x: Floats) -> Floats:
         x = x.clip(min=1e-300) * self.recurrent
-        return x / np.bincount(self._class_of, x).clip(min=1e-300)[self._class_of]
+        totals: Floats = np.bincount(self._class_of, x).clip(min=1e-300)[self._class_of]
+        return x / totals
 
     def _steps_to(self, goal: Mask) -> tuple[Floats, Floats]:
         settled = self._totals.total(np.ones(len(self._dynamics.rewards)), goal, math.inf)
         return self._totals.solve(settled, Tolerance(each=True))[:2]
 
     def _error(self, x: Floats, entering: Floats | float, ends: Mask) -> float:
-        """Mass that is out of balance in a state is miscounted at each step from there to an end."""
+        """Mass that is out of balance is miscounted at each step from there to an end."""
         flow, rounding, rows = np.empty(len(x)), self._rounding, self._dynamics.rows
         _operator(self._dynamics, 1.0).spread(x, flow)
         terms = np.bincount(

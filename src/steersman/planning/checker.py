@@ -141,7 +141,7 @@ def backup_error(rounding: Rounding, ahead: float, q: float) -> float:
 def holds(
     model: Dynamics, rounding: Padding, lower: Floats, upper: Floats, chosen: Indices
 ) -> bool:
-    """Whether these bound the values of a transient problem. Fills in a policy that earns `lower`."""
+    """Whether these bound a transient problem. Fills in a policy that earns `lower`."""
     if not (np.isfinite(lower).all() and np.isfinite(upper).all()):
         return False
     args = model, rounding, lower, upper, chosen

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steersman.core.arrays import Indices, Mask
-from steersman.core.jit import kernel
+from steersman.core.jit import kernel, signed
 from steersman.models.dynamics import Dynamics
 
 _UNSEEN, _DONE = 0, 2**32 - 1
@@ -60,7 +60,7 @@ def _tarjan(
                 for k in range(begin, rows.end[row]):
                     if low[rows.successors[k]] == _UNSEEN:
                         entered, path[depth, 1], path[depth, 2] = (
-                            np.int64(rows.successors[k]),
+                            signed(rows.successors[k]),
                             pair,
                             k,
                         )
@@ -72,7 +72,7 @@ def _tarjan(
                 continue
             finished[waiting], waiting = s, waiting + 1
             if low[s] == path[depth, 3]:
-                first, at = np.int64(path[depth, 4]), np.int64(found.ptr[count])
+                first, at = signed(path[depth, 4]), signed(found.ptr[count])
                 for i in range(first, waiting):
                     found.states[at + i - first], low[finished[i]] = finished[i], _DONE
                 found.ptr[count + 1], count, waiting = at + waiting - first, count + 1, first

@@ -5,7 +5,7 @@ import numpy as np
 from steersman.core.arrays import Floats, Indices
 from steersman.planning.bellman import Bellman
 from steersman.planning.elimination import Elimination
-from steersman.planning.krylov import Krylov
+from steersman.planning.krylov import Krylov, Step
 
 SMALL = 100  # states; so few are solved exactly, in no time
 REDUCTION = 0.03  # of the residual, while the policy is still changing
@@ -36,7 +36,7 @@ class Evaluation:
     def solve_chain(self, b: Floats, reduction: float, transposed: bool = False) -> Floats:
         if self._stale:
             self._elimination.factor(self._chain, self._threshold)
-        steps = self._chain.propagate, self._elimination.solve
+        steps: tuple[Step, Step] = self._chain.propagate, self._elimination.solve
         if transposed:
             steps = self._chain.spread, self._elimination.solve_transposed
         x, converged = self._krylov.solve(*steps, b, reduction, self._max_steps)

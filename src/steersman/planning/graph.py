@@ -49,6 +49,12 @@ class Graph:
         _mark_predecessors(*self._predecessors, np.flatnonzero(states), pairs)
         return pairs
 
+    def leaving(self, leader: Indices) -> Mask:
+        """The pairs that may lead to a state with another leader."""
+        staying = np.ones(len(self.state_of), np.bool_)
+        _keep_within(self.dynamics, leader, staying)
+        return ~staying
+
     def nearest_first(self, goal: Mask, pairs: Mask) -> Indices:
         """The states from which some policy may reach the goal, in order of distance."""
         return self._attractor(goal, pairs.copy(), _NONE, _NONE)
@@ -77,8 +83,7 @@ class Graph:
     def end_components(self, pairs: Mask) -> EndComponents:
         """Cuts the pairs that leave their strong component, until none does."""
         alone = np.arange(self.n, dtype=np.uint32)
-        loops = pairs.copy()  # set aside, or a chain of them would shed one state a round
-        _keep_within(self.dynamics, alone, loops)
+        loops = pairs & ~self.leaving(alone)  # set aside, or a chain would shed one state a round
         live, leader = pairs & ~loops, alone.copy()
         while live.any():
             counts = self._counts(live)
@@ -128,8 +133,9 @@ class Graph:
     def _attractor(self, goal: Mask, live: Mask, needed: Indices, leader: Indices) -> Indices:
         queue, seeds = np.empty(self.n, np.uint32), np.flatnonzero(goal)
         queue[: len(seeds)] = seeds
-        args = self.state_of, live, needed, leader, goal.copy(), queue, len(seeds)
-        return queue[: _attract(*self._predecessors, *args)]
+        (ptr, predecessors), inside = self._predecessors, goal.copy()
+        rule = self.state_of, live, needed, leader
+        return queue[: _attract(ptr, predecessors, *rule, inside, queue, len(seeds))]
 
     @cached_property
     def _predecessors(self) -> tuple[Indices, Indices]:

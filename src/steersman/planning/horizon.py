@@ -160,7 +160,8 @@ class Staged(Bracketed):
     def _policy(self, mdp: MDP) -> Policy:
         if self._induction.rule == GREEDY:
             return StepPolicy(super()._policy(mdp), self._induction)
-        return StepPolicy(_exploring(mdp, self._induction, sum(self._ahead) / 2), self._induction)
+        ahead = self._ahead[0] / 2 + self._ahead[1] / 2
+        return StepPolicy(_exploring(mdp, self._induction, ahead), self._induction)
 
     @property
     def _next(self) -> tuple[Floats, Floats]:

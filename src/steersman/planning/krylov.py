@@ -7,11 +7,14 @@ returns its last iterate even when that is its worst.
 
 import math
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from steersman.core.arrays import Floats
 from steersman.core.jit import kernel
+
+Step: TypeAlias = Callable[[Floats, Floats], None]  # from a vector, into another
 
 
 class Krylov:
@@ -23,8 +26,8 @@ class Krylov:
 
     def solve(
         self,
-        propagate: Callable[[Floats, Floats], None],
-        precondition: Callable[[Floats, Floats], None],
+        propagate: Step,
+        precondition: Step,
         b: Floats,
         reduction: float,
         max_steps: int,

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steersman.core.arrays import Floats, Indices, Mask, frozen
-from steersman.core.jit import inline, kernel
+from steersman.core.jit import inline, kernel, signed
 from steersman.core.progress import Progress
 from steersman.core.threads import interruptibly
 from steersman.models.dynamics import Dynamics
@@ -218,7 +218,7 @@ def _sweep_blocks(
 ) -> int:
     """Returns the first block whose sweeps are too slow, or else the number of blocks."""
     for block in range(first, len(blocks) - 1):
-        start, stop = np.int64(blocks[block]), np.int64(blocks[block + 1])
+        start, stop = signed(blocks[block]), signed(blocks[block + 1])
         if stop == start + 1:  # no cycle, so one backup is all it takes
             upper[start] = padded_backup(model, start, upper, rounding)[0]
             lower[start] = padded_backup(model, start, lower, _opposite(rounding))[0]

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
+from steersman.core.arrays import Floats, Mask
 from steersman.core.errors import InputError, printable, quoted
+from steersman.core.progress import Progress
 from steersman.models.model import Model
 from steersman.planning.bracketed import Bracketed
 from steersman.planning.checker import cancelled
 from steersman.planning.solution import Solution
 from steersman.planning.task import Task
-from steersman.planning.totals import NoLimitError, Totals
+from steersman.planning.totals import NoLimitError, Settled, Totals
 from steersman.planning.transient import Bounds
 
 SHOWN = 8  # states of a cycle
@@ -20,30 +24,44 @@ SHOWN = 8  # states of a cycle
 
 def solve_total(task: Task) -> Solution:
     (dynamics, rounding), criterion = task.solved(stopping=False), task.criterion
-    given = task.model.dynamics.ending_at(criterion.target).rewards
-    # PRISM's convention, if no reward is negative: to miss the target is to earn without end.
-    missing = criterion.sign * math.inf if given.min(initial=0) >= 0 else -math.inf
-    totals, rewards = (
-        Totals.of(dynamics, rounding, task.progress),
-        criterion.sign * dynamics.rewards,
-    )
+    given = _rewards_before(task.model, criterion.target)
+    totals = Totals.of(dynamics, rounding, task.progress)
     one_sign = given.min(initial=0) >= 0 or given.max() <= 0
     tolerance = task.tolerance._replace(
         each=one_sign, floor=0.0 if one_sign else cancelled(dynamics, rounding)
     )
-    try:
-        settled = totals.total(
-            rewards, criterion.target, -math.inf if criterion.target is None else missing
+    with _naming(task.model):
+        bounds = totals.solve(
+            _settled(totals, task.model, criterion.target, criterion.sign), tolerance
         )
-        bounds = totals.solve(settled, tolerance)
-    except NoLimitError as error:
-        raise InputError(no_limit(task.model, error)) from None
     if one_sign:
         bounds = clipped(
             bounds,
             *((0, math.inf) if (criterion.sign * given).max(initial=0) > 0 else (-math.inf, 0)),
         )
     return Bracketed.proven(task, bounds, tolerance, solve_total)
+
+
+def infinite_totals(model: Model, target: Mask | None, sign: float) -> Floats:
+    """±inf where the best total is that, and 0 elsewhere. Raises InputError if it has no limit."""
+    totals = Totals.of(model.dynamics, model.rounding, Progress(False))
+    with _naming(model), np.errstate(all="ignore"):
+        settled = _settled(totals, model, target, sign)
+        if settled.doubtful and settled.question.pairs.any():
+            totals.reduced(settled)
+    return sign * settled.values
+
+
+def _settled(totals: Totals, model: Model, target: Mask | None, sign: float) -> Settled:
+    # PRISM's convention, if no reward is negative: to miss the target is to earn without end.
+    prism = target is not None and _rewards_before(model, target).min(initial=0) >= 0
+    rewards = sign * totals.graph.dynamics.rewards
+    return totals.total(rewards, target, sign * math.inf if prism else -math.inf)
+
+
+def _rewards_before(model: Model, target: Mask | None) -> Floats:
+    rewards = model.dynamics.rewards
+    return rewards if target is None else rewards[~target.take(model.pair_states)]
 
 
 def solve_reach(task: Task) -> Solution:
@@ -62,7 +80,15 @@ def clipped(bounds: Bounds, low: float, high: float) -> Bounds:
     return bounds
 
 
-def no_limit(model: Model, error: NoLimitError) -> str:
+@contextmanager
+def _naming(model: Model) -> Iterator[None]:
+    try:
+        yield
+    except NoLimitError as error:
+        raise InputError(_no_limit(model, error)) from None
+
+
+def _no_limit(model: Model, error: NoLimitError) -> str:
     names = [printable(model.states[s]) for s in error.cycle[: SHOWN + 1]]
     cycle = " → ".join(names) + (" → …" if len(error.cycle) > len(names) else "")
     if error.opposed is None:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import json
+import math
+import re
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -24,7 +27,9 @@ EXCEL_ROWS = 1_048_575  # under the header
 def to_json(solution: Solution) -> bytes:
     model = solution.model
     facts = {
+        "criterion": solution.criterion.kind,
         "discount": solution.discount,
+        "horizon": solution.criterion.horizon,
         "minimize": solution.minimize,
         "method": solution.method,
         "iterations": solution.iterations,
@@ -39,9 +44,24 @@ def to_json(solution: Solution) -> bytes:
 
 def with_frames(facts: dict[str, Any], **frames: pl.DataFrame) -> bytes:
     """Strict JSON. Polars writes a million rows in the time that Python takes to list them."""
-    facts = {name: "inf" if value == float("inf") else value for name, value in facts.items()}
-    tables = "".join(f', "{name}": {frame.write_json()}' for name, frame in frames.items())
-    return f"{json.dumps(facts, allow_nan=False)[:-1]}{tables}}}\n".encode()
+    tables = "".join(f', "{name}": {_rows(frame)}' for name, frame in frames.items())
+    plain = {
+        name: _spelt(value) if isinstance(value, float) else value for name, value in facts.items()
+    }
+    return f"{json.dumps(plain, allow_nan=False)[:-1]}{tables}}}\n".encode()
+
+
+def _spelt(number: float) -> float | str | None:
+    return number if math.isfinite(number) else None if math.isnan(number) else str(number)
+
+
+def _rows(frame: pl.DataFrame) -> str:
+    """Polars would write an infinity as null, so the largest float stands in until it is text."""
+    largest = sys.float_info.max
+    if not any(frame.select(cs.float().is_infinite().any(), _=False).row(0)):
+        return frame.write_json()
+    text = frame.with_columns(cs.float().clip(-largest, largest)).write_json()
+    return re.sub(r'(,"\w+":)(-?)1\.7976931348623157e\+?308', r'\1"\2inf"', text)
 
 
 def writer(path: Path) -> Callable[[pl.DataFrame, Callable[[], bytes]], None]:
@@ -49,11 +69,11 @@ def writer(path: Path) -> Callable[[pl.DataFrame, Callable[[], bytes]], None]:
 
     It is asked for first, so that a bad name costs no work.
     """
-    suffix = checked_suffix(path, [*_WRITERS, ".json"])
+    suffix = checked_suffix(path, [*WRITERS, ".json"])
 
     def save(frame: pl.DataFrame, as_json: Callable[[], bytes]) -> None:
         with replacing(path) as stream:
-            stream.write(as_json()) if suffix == ".json" else _WRITERS[suffix](frame, stream)
+            stream.write(as_json()) if suffix == ".json" else WRITERS[suffix](frame, stream)
 
     return save
 
@@ -86,10 +106,10 @@ def _write_excel(frame: pl.DataFrame, stream: IO[bytes]) -> None:
         sheet.set_column(0, frame.width - 1, 16)
         sheet.freeze_panes(1, 0)
         for number, row in enumerate([frame.columns, *frame.iter_rows()]):
-            sheet.write_row(number, 0, row)
+            sheet.write_row(number, 0, [_spelt(x) if isinstance(x, float) else x for x in row])
 
 
-_WRITERS: dict[str, Callable[[pl.DataFrame, IO[bytes]], object]] = {
+WRITERS: dict[str, Callable[[pl.DataFrame, IO[bytes]], object]] = {
     ".csv": partial(_write_text, ","),
     ".tsv": partial(_write_text, "\t"),
     ".xlsx": _write_excel,

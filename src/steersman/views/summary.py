@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from steersman.core.errors import printable
+from steersman.core.arrays import Floats, Mask
+from steersman.core.errors import printable, quoted
 from steersman.models.model import MDP, Model
+from steersman.planning.average import Average
 from steersman.planning.solution import Solution
 from steersman.views.text import aligned
 
@@ -20,38 +22,68 @@ MAX_NAMES = 8
 
 
 def summary(solution: Solution) -> str:
-    style = _number_style(solution)
-    facts = [*_about_model(solution.model), *_about_answer(solution, style)]
+    style = number_style(solution)
+    facts = [*about_model(solution.model), *_about_answer(solution, style)]
     return "\n".join([*aligned(facts), "", *_state_table(solution, style)])
 
 
-def _about_model(model: Model) -> Iterable[tuple[str, str]]:
-    sizes = [_count(model.n_states, "state"), _count(model.n_transitions, "transition")]
+def about_model(model: Model) -> Iterable[tuple[str, str]]:
+    sizes = [count(model.n_states, "state"), count(model.n_transitions, "transition")]
     if isinstance(model, MDP):
-        sizes.insert(1, _count(len(model.actions), "action"))
+        sizes.insert(1, count(len(model.actions), "action"))
     yield "Model", f"{'MDP' if isinstance(model, MDP) else 'MRP'} with {', '.join(sizes)}"
-    if terminals := model.terminal_states:
-        yield "Terminal", _some(terminals)
+    if model.is_terminal.any():
+        yield "Terminal", some_states(model, model.is_terminal)
     if model.rescaled:
-        yield "Rescaled", f"{_count(model.rescaled, 'row')} of probabilities, to sum to exactly 1"
+        yield "Rescaled", f"{count(model.rescaled, 'row')} of probabilities, to sum to exactly 1"
 
 
 def _about_answer(solution: Solution, style: str) -> Iterable[tuple[str, str]]:
     chooses = isinstance(solution.model, MDP) and solution.evaluated is None
+    criterion, model = solution.criterion, solution.model
     goal = ("least " if solution.minimize else "most ") if chooses else ""
-    paid = "cost" if solution.minimize or solution.model.costs else "reward"
     under = "" if solution.evaluated is None else " under the given policy"
-    yield "Values", f"{goal}expected {paid}{under}, at discount {solution.discount!r}"
-    yield "Method", f"{solution.method}, {_count(solution.iterations, 'iteration')}"
-    yield "Start value", f"{solution.start_value:{style}} ({_start(solution.model)})"
-    yield "Error bound", f"{_rounded_up(solution.error_bound)}, proven for every state"
+    yield "Values", f"{goal}{_meaning(solution, under)}"
+    for title, states in ("Target", criterion.target), ("Avoiding", criterion.avoid):
+        if states is not None:
+            yield title, some_states(model, states) or "no state"
+    if criterion.rule.epsilon:
+        yield "Exploring", f"ε-greedy, with ε = {criterion.rule.epsilon:g}"
+    if criterion.rule.temperature:
+        heat = f"{criterion.rule.temperature:g}"
+        yield (
+            "Exploring",
+            f"at temperature {heat}; the values include {heat} × the entropy of each choice",
+        )
+    yield "Method", f"{solution.method}, {count(solution.iterations, 'iteration')}"
+    yield "Start value", f"{solution.start_value:{style}} ({start(model)})"
+    yield "Error bound", f"{rounded_up(solution.error_bound)}, proven for every state"
+    if isinstance(solution, Average):
+        yield "Bias", f"within {rounded_up(solution.bias_error)}"
     if not solution.converged:
         yield "Not converged", "these bounds hold, but are wider than was asked for"
     if chooses:
-        yield "Policy", f"loses at most {_rounded_up(solution.loss_bound)} against the optimum"
+        first = "; the table has its first step" if criterion.horizon else ""
+        yield (
+            "Policy",
+            f"loses at most {rounded_up(solution.loss_bound)} against the optimum{first}",
+        )
 
 
-def _start(model: Model) -> str:
+def _meaning(solution: Solution, under: str) -> str:
+    criterion = solution.criterion
+    paid = "cost" if solution.minimize or solution.model.costs else "reward"
+    paid += "".join(f" {quoted(name)}" for name in solution.model.reward_names if name)
+    steps = "" if criterion.horizon is None else f" within {count(criterion.horizon, 'step')}"
+    if criterion.kind == "reach":
+        return f"chance to reach the target{steps}{under}"
+    if criterion.kind == "average":
+        return f"long-run {paid} a step{under}"
+    until = "" if criterion.target is None else " until the target"
+    return f"expected {paid}{until}{steps}{under}, at discount {criterion.discount!r}"
+
+
+def start(model: Model) -> str:
     possible = np.flatnonzero(model.start)
     if len(possible) == 1:
         return f"from {printable(model.states[possible[0]])}"
@@ -62,13 +94,14 @@ def _start(model: Model) -> str:
 def _state_table(solution: Solution, style: str) -> list[str]:
     model, n = solution.model, solution.model.n_states
     shown = range(n) if n <= MAX_ROWS else [*range(FIRST_ROWS), *range(n - LAST_ROWS, n)]
-    titles = ["state", "value"]
+    titles = ["state", "gain", "bias"] if isinstance(solution, Average) else ["state", "value"]
+    numbers = range(1, len(titles))
     if isinstance(model, MDP):
         titles += ["action", "also best" if solution.evaluated is None else "greedy actions"]
     rows = [titles, *(_state_row(solution, s, style)[: len(titles)] for s in shown)]
     if not any(row[-1] for row in rows[1:]):
         rows = [row[:-1] for row in rows]
-    lines = aligned(rows, right=[1])
+    lines = aligned(rows, right=numbers)
     if n > MAX_ROWS:
         lines.insert(1 + FIRST_ROWS, f"... {n - len(shown):,} more states ...")
     return lines
@@ -77,35 +110,60 @@ def _state_table(solution: Solution, style: str) -> list[str]:
 def _state_row(solution: Solution, s: int, style: str) -> list[str]:
     state = solution.model.states[s]
     cells = [printable(state), format(solution.values[s], style)]
-    if solution.policy is None or solution.model.is_terminal[s]:
+    if isinstance(solution, Average):
+        cells.append(
+            format(solution.bias[s], _style(solution.bias, max(solution.bias_error, 1e-6)))
+        )
+    if not isinstance(solution.model, MDP) or solution.model.is_terminal[s]:
         return [*cells, "(terminal)", ""]
+    for name, states in (
+        ("target", solution.criterion.target),
+        ("avoided", solution.criterion.avoid),
+    ):
+        if states is not None and states[s]:
+            return [*cells, f"({name})", ""]
     best, action = solution.best_actions(state), solution.action(state)
     if solution.evaluated is None:
-        best.remove(action)
-    mixed = solution.policy.choices[s] < 0
-    return [*cells, "(mixed)" if mixed else printable(action), _some(best)]
+        best = [other for other in best if other != action]
+    mixed = solution.choices[s] < 0
+    return [*cells, "(mixed)" if mixed else printable(action), _some(best, len(best))]
 
 
-def _number_style(solution: Solution) -> str:
+def number_style(solution: Solution) -> str:
     """A format with the decimals that are proven: up to six, or a few more than were asked for."""
-    error = max(solution.error_bound, min(solution.tolerance / 100, 1e-6))
+    values = abs(solution.values[np.isfinite(solution.values)])
+    least = values.min(where=values > 0, initial=math.inf)
+    if least < 1e-4:
+        finite = np.isfinite(solution.values)
+        shares = solution.upper[finite] - solution.lower[finite]
+        if (shares <= 2e-6 * values).all():  # each is as exact as its size, however small
+            return "z.6g"
+    return _style(values, max(solution.error_bound, min(solution.tolerance / 100, 1e-6)))
+
+
+def _style(values: Floats, error: float) -> str:
     decimals = math.floor(-math.log10(error)) if 1e-290 < error < math.inf else 0
-    size = float(abs(solution.values).max())
+    size = float(abs(values).max(initial=0))
     if size > 0 and not 1e-4 <= size < 1e15:
         digits = min(max(decimals + math.floor(math.log10(size)), 1), 16)
         return f"z.{digits}e"
     return f"z.{min(max(decimals, 0), 17)}f"
 
 
-def _rounded_up(bound: float) -> str:
+def rounded_up(bound: float) -> str:
     """Two digits that are still a bound."""
     return f"{float(decimal.Context(2, decimal.ROUND_CEILING).create_decimal(bound)):.1e}"
 
 
-def _some(names: Sequence[Any]) -> str:
-    more = f" and {len(names) - MAX_NAMES:,} more" if len(names) > MAX_NAMES else ""
+def some_states(model: Model, states: Mask) -> str:
+    listed = np.flatnonzero(states)
+    return _some([model.states[s] for s in listed[:MAX_NAMES]], len(listed))
+
+
+def _some(names: Sequence[Any], total: int) -> str:
+    more = f" and {total - MAX_NAMES:,} more" if total > MAX_NAMES else ""
     return ", ".join(map(printable, names[:MAX_NAMES])) + more
 
 
-def _count(n: int, thing: str) -> str:
+def count(n: int, thing: str) -> str:
     return f"{n:,} {thing}{'' if n == 1 else 's'}"

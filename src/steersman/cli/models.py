@@ -1,0 +1,60 @@
+"""The verbs `explain` and `convert`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import steersman as st
+from steersman.cli.common import note, unless_an_input
+from steersman.cli.flags import Discount, Minimize, Reward, Source, Until, load, reading, taking
+
+
+@taking(reading)
+def explain(
+    model: Source,
+    state: Annotated[str | None, Option(help="Show this state's Bellman equation.")] = None,
+    discount: Discount = None,
+    until: Until = None,
+    reward: Reward = None,
+    minimize: Minimize = None,
+    **flags: Any,
+) -> None:
+    """Describe a model or, with --state, one of its Bellman equations.
+
+    Given --discount or --until, the equation has the solved values filled in.
+    """
+    from steersman.views import explanation
+
+    loaded = load(model, flags)
+    if state is None:
+        print(
+            explanation.description(loaded.with_reward(reward) if reward else loaded, until or None)
+        )
+        return
+    loaded, solution = loaded.with_reward(reward), None
+    loaded.states.index(state)  # so that a slip costs no solve
+    if discount is not None or until:
+        solution = st.solve(loaded, discount, until=until or None, minimize=minimize, progress=True)
+    print(explanation.equation(loaded, state, solution))
+    if not solution:
+        note("with --discount, the values are filled in too")
+
+
+@taking(reading)
+def convert(
+    model: Source,
+    out: Annotated[Path, Argument(help="A .npz, .drn, .csv, .tsv, .xlsx or .parquet file.")],
+    reward: Reward = None,
+    **flags: Any,
+) -> None:
+    """Write a model in another format. Only .npz holds all of it, and it loads fastest."""
+    from steersman.views import saving
+
+    saving.suffix_of(unless_an_input(out, {"model": model, "start": flags["start"]}))
+    loaded = load(model, flags)
+    loaded = loaded if reward is None else loaded.with_reward(reward)
+    loaded.save(out)
+    note(f"wrote {loaded.n_states:,} states to {out}")
+    if lost := saving.losses(loaded, out):
+        note(f"it does not hold {', or '.join(lost)}")

@@ -1,0 +1,24 @@
+"""Values of states from tables: state, value."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from steersman.core.arrays import Floats, first
+from steersman.core.tables import Column, read_table
+from steersman.formats.columns import STATE, known
+from steersman.models.names import Names
+
+_VALUE = Column("value", "v values terminal_value reward 价值", numeric=True)
+
+
+def read_values(states: Names, source: Any) -> Floats:
+    """A state that is not listed has 0."""
+    table, values = read_table(source, (STATE, _VALUE)), np.zeros(len(states))
+    positions, given = known(table, "state", states), table.numbers("value")
+    values[positions] = given
+    if (row := first(values[positions] != given)) is not None:
+        raise table.error(row, "the value is not a number, or the state has another one below")
+    return values
