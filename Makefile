@@ -1,4 +1,5 @@
 PYTHON ?= python3
+QVBS ?= ../shared/data/qvbs
 BIN := .venv/bin
 
 .PHONY: demo test lint bench
@@ -17,6 +18,7 @@ lint: .venv/ready
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/race.py
 	.venv-bench/bin/python benchmarks/race_bandits.py
+	$(if $(wildcard $(QVBS)),.venv-bench/bin/python benchmarks/race_reach.py $(QVBS))
 	.venv-bench/bin/python benchmarks/interfaces.py
 	.venv-bench/bin/python benchmarks/memory.py
 

@@ -1,4 +1,4 @@
-"""Undiscounted queries on the Quantitative Verification Benchmark Set, beside Storm's sound default.
+"""Queries of the Quantitative Verification Benchmark Set, beside Storm's sound default.
 
     python benchmarks/race_reach.py FOLDER [PART_OF_A_NAME ...]
 
@@ -81,7 +81,7 @@ def main(folder, *parts):
             race(path, list(group), loads, solves)
     print(f"all {len(wanted)} published values are within our bounds")
     print(
-        f"geometric means: solving {geometric_mean(solves):.1f}x, loading {geometric_mean(loads):.0f}x"
+        f"geometric means: solve {geometric_mean(solves):.1f}x, load {geometric_mean(loads):.0f}x"
     )
 
 

@@ -121,7 +121,7 @@ def test_not_converged_shows_the_bounds_and_leaves_the_file_alone(command, write
         (["solve", MACHINE, "--discount", 0.9, "--out", "nowhere/v.csv"], "no folder"),
         (["solve", MACHINE, "--discount", 0.9, "--out", MACHINE], "overwrite the model"),
         (["solve", "forest", "--discount", 0.9, "--terminal", 0], "is for a file"),
-        (["evaluate", MACHINE, "--discount", 0.9], "a policy is"),
+        (["evaluate", MACHINE, "--discount", 0.9], "needs a --policy"),
         (["evaluate", MACHINE, "--discount", 0.9, "--policy", "no.csv"], "no.csv: cannot be read"),
         (["guess"], "guess"),
     ],

@@ -191,7 +191,7 @@ def test_minimising_mirrors_maximising():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"discount": 1}, "discount must be at least 0 and below 1"),
+        ({"discount": 1.01}, "discount must be a number from 0 to 1"),
         ({"discount": -0.1}, "discount must be"),
         ({"discount": np.nan}, "discount must be"),
         ({"discount": "0.9"}, "discount must be"),

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from steersman.core.errors import InputError, listed, quoted
+from steersman.models.base import Model
 from steersman.models.examples.grids import grid, grid_4x3, grid_4x4, gridworld
 from steersman.models.examples.operations import (
     bus_engines,
@@ -12,7 +13,6 @@ from steersman.models.examples.operations import (
     queue,
 )
 from steersman.models.examples.small import gambler, mars_rover, random, student
-from steersman.models.model import Model
 
 __all__ = [
     "bus_engines",

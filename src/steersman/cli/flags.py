@@ -12,7 +12,7 @@ from steersman.cli.common import note
 from steersman.core.errors import InputError, quoted
 
 if TYPE_CHECKING:
-    from steersman.models.model import Model
+    from steersman.models.base import Model
 
 Source = Annotated[
     str,

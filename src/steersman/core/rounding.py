@@ -1,7 +1,7 @@
-"""Sums that stay accurate when their terms cancel.
+"""Compiled sums, and ones that stay accurate when their terms cancel.
 
-From Ogita, Rump and Oishi, "Accurate sum and dot product" (2005): each rounding error is
-computed exactly and added at the end, as if the sum were made in twice the precision.
+Those are from Ogita, Rump and Oishi, "Accurate sum and dot product" (2005): each rounding error is
+computed exactly and added at the end, as if in twice the precision.
 """
 
 from typing import Any
@@ -57,5 +57,15 @@ def weighted_means(
         means[i] = (dot + dot_lost) / (mass + mass_lost) if varies else last
         if varies:
             any_varies = True
-            excess = max(excess, 4 * ((ptr[i + 1] - ptr[i]) * UNIT) ** 2 * size + TINY)
+            lost = 4 * ((ptr[i + 1] - ptr[i]) * UNIT) ** 2 * size  # matters only if terms cancel
+            excess = max(excess, TINY + (lost if lost > UNIT / 2 * abs(dot) else 0.0))
     return any_varies, excess
+
+
+@kernel
+def dot(a: Floats, b: Floats) -> float:
+    """NumPy's would wake the threads of BLAS, which then spin on the cores that ours need."""
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total

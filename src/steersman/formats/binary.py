@@ -16,8 +16,9 @@ import numpy as np
 from steersman.core.arrays import frozen, owners
 from steersman.core.errors import InputError, quoted
 from steersman.core.threads import even_shares, in_parallel
+from steersman.models.base import Model
 from steersman.models.dynamics import Dynamics, Rounding
-from steersman.models.model import MDP, MRP, Model
+from steersman.models.model import MDP, MRP
 from steersman.models.names import Names
 from steersman.models.rows import ROW_ERROR, Rows, are_stored
 

@@ -10,7 +10,8 @@ from typing import Any
 from steersman.core.errors import InputError
 from steersman.core.files import read_bytes, unpacked_name
 from steersman.core.threads import before_using_polars
-from steersman.models.model import MDP, MRP, one_or_many
+from steersman.models.base import one_or_many
+from steersman.models.model import MDP, MRP
 
 
 def load(

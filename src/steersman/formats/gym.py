@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from steersman.core.errors import InputError, quoted
+from steersman.models.base import Model
 from steersman.models.draft import Draft
-from steersman.models.model import MDP, Model
+from steersman.models.model import MDP
 from steersman.models.names import Names
 
 try:

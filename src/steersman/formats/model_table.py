@@ -14,8 +14,9 @@ from steersman.core.arrays import Integers, first
 from steersman.core.errors import InputError, listed, quoted
 from steersman.core.tables import Column, Table, read_table
 from steersman.formats.columns import ACTION, COST, NEXT_STATE, PROBABILITY, REWARD, STATE, optional
+from steersman.models.base import one_or_many
 from steersman.models.draft import NO_ACTIONS, Draft
-from steersman.models.model import MDP, MRP, one_or_many
+from steersman.models.model import MDP, MRP
 from steersman.models.names import Names
 
 # CRAAM keeps several versions of a model in one file, told apart by this column.

@@ -84,6 +84,8 @@ def read_tra(path: Path, terminal: Any) -> MDP | MRP:
     (state, *choice, successor), chances, actions = file.table(3 - is_chain, "probability")
     if counted:
         file.expect(header[-1], len(state), "transitions")
+    if not len(state):
+        raise InputError(f"{path}, line {file.header_line}: the file ends before any transition")
     most = 2 * len(state) + SPARE_STATES
     n = (
         int(header[0])

@@ -51,7 +51,10 @@ def mixture(policy: Policy) -> Draft:
     before = mdp.rounding
     steps = 2 * int(counts.max()) + before.terms
     rounding = before._replace(row=before.row + steps * UNIT)
-    if counts.max() > 1:  # where the terms cancel, their errors are no longer relative to the sum
+    if counts.max() > 1 and all(each.min() >= 0 or each.max() <= 0 for each in paid):
+        relative = before.relative + (MEAN_ERROR if mixed else 0.0)
+        rounding = Rounding(rounding.row, relative, before.absolute + float(excess))
+    elif counts.max() > 1:  # where terms cancel, their errors are no longer relative to the sum
         absolute = before.absolute + before.relative * float(np.abs(paid).max()) + float(excess)
         rounding = Rounding(rounding.row, MEAN_ERROR if mixed else 0.0, absolute)
     parts = mdp.states, NO_ACTIONS, pointers(alive), None, P.indptr, P.indices, P.data

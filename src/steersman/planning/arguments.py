@@ -10,7 +10,8 @@ import numpy as np
 from steersman.core import checks
 from steersman.core.arrays import Floats, as_floats, first
 from steersman.core.errors import InputError, quoted
-from steersman.models.model import MDP, Model
+from steersman.models.base import Model
+from steersman.models.model import MDP
 from steersman.models.names import by_label
 from steersman.models.policy import Policy
 from steersman.models.start import is_table

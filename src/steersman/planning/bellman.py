@@ -38,6 +38,9 @@ class Padding(NamedTuple):
     relative: float
     absolute: float
 
+    def opposite(self) -> Padding:
+        return Padding(-self.relative, -self.absolute)
+
 
 class Bellman:
     """The operator T of one model. It holds scratch space, so each solve makes its own.

@@ -84,7 +84,9 @@ class Chain:
         x = _occupancy(operator, self._start, passing)
         error, arrivals = self._error(x, self._start, self.recurrent), np.empty(len(x))
         operator.spread(x, arrivals)
-        proven = self._accepted(np.where(passing, x, self._start + arrivals), error, "visits")
+        proven = self._accepted(
+            np.where(passing, x, self._start + arrivals), error, "visits", x.sum()
+        )
         reached = reachable(dynamics, self._start > 0) & self.recurrent & ~dynamics.is_terminal
         return proven._replace(values=frozen(np.where(reached, math.inf, proven.values)))
 
@@ -93,7 +95,7 @@ class Chain:
         """The expected steps from each state to a terminal one, or to another closed class."""
         lower, upper = self._steps_to(self.recurrent)
         return self._accepted(
-            lower / 2 + upper / 2, float(half_widths(lower, upper).max()), "steps"
+            lower / 2 + upper / 2, float(half_widths(lower, upper).max()), "steps", upper.max()
         )
 
     @cached_property
@@ -133,9 +135,9 @@ class Chain:
         return best
 
     def _shares(self, x: Floats) -> Floats:
-        x = x.clip(min=1e-300) * self.recurrent
-        totals: Floats = np.bincount(self._class_of, x).clip(min=1e-300)[self._class_of]
-        return x / totals
+        shares: Floats = x.clip(min=1e-300) * self.recurrent
+        shares /= np.bincount(self._class_of, shares).clip(min=1e-300)[self._class_of]
+        return shares
 
     def _steps_to(self, goal: Mask) -> tuple[Floats, Floats]:
         settled = self._totals.total(np.ones(len(self._dynamics.rewards)), goal, math.inf)
@@ -153,9 +155,9 @@ class Chain:
         total = float(errors[errors > 0] @ self._steps_to(ends)[1][errors > 0])
         return SAFETY * (total + (len(x) + 4) * UNIT * (1 + float(x.max())))
 
-    def _accepted(self, values: Floats, error: float, what: str) -> Proven:
+    def _accepted(self, values: Floats, error: float, what: str, size: float = 1.0) -> Proven:
         proven = Proven(frozen(values), error)
-        if not error <= RTOL * max(float(values.max()), 1.0) < math.inf:
+        if not error <= RTOL * max(size, 1.0) < math.inf:
             raise NotConverged(f"the {what} could be proven only to {error:.1e}", proven)
         return proven
 

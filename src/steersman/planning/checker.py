@@ -138,29 +138,23 @@ def backup_error(rounding: Rounding, ahead: float, q: float) -> float:
     return SAFETY * (of_expectation + of_reward + UNIT * q + underflow)
 
 
-def holds(
-    model: Dynamics, rounding: Padding, lower: Floats, upper: Floats, chosen: Indices
-) -> bool:
-    """Whether these bound a transient problem. Fills in a policy that earns `lower`."""
-    if not (np.isfinite(lower).all() and np.isfinite(upper).all()):
-        return False
-    args = model, rounding, lower, upper, chosen
-    return all(in_parallel(_holds, shares(model.state_ptr), *args))
+def holds(model: Dynamics, rounding: Padding, bound: Floats, chosen: Indices) -> bool:
+    """Whether this bounds a transient problem: from above or, if `rounding` is negative, below.
+
+    It fills in `chosen`, a policy that earns at least a lower bound.
+    """
+    args = model, rounding, bound, chosen
+    return bool(np.isfinite(bound).all()) and all(
+        in_parallel(_holds, shares(model.state_ptr), *args)
+    )
 
 
 @kernel
 def _holds(
-    model: Dynamics,
-    rounding: Padding,
-    lower: Floats,
-    upper: Floats,
-    chosen: Indices,
-    start: int,
-    stop: int,
+    model: Dynamics, rounding: Padding, bound: Floats, chosen: Indices, start: int, stop: int
 ) -> bool:
-    down = Padding(-rounding.relative, -rounding.absolute)
     for s in range(max(start, 1), stop):
-        earned, chosen[s] = padded_backup(model, s, lower, down)
-        if not (earned >= lower[s] and padded_backup(model, s, upper, rounding)[0] <= upper[s]):
+        image, chosen[s] = padded_backup(model, s, bound, rounding)
+        if not (image <= bound[s] if rounding.relative > 0 else image >= bound[s]):
             return False
     return True

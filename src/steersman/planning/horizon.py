@@ -187,7 +187,9 @@ def solve_horizon(task: Task, last: Floats) -> Solution:
         _snap(task, induction, lower, upper)
     bounds = Bounds(lower, upper, task.model.dynamics.state_ptr[:-1] + choices, steps)
     each = induction.one_sign and induction.rule == GREEDY
-    tolerance = task.tolerance._replace(each=each, floor=0.0 if each else 2 * error)
+    tolerance = task.tolerance._replace(
+        each=each, floor=2 * (steps * induction.rounding.absolute if each else error)
+    )
     solver = partial(solve_horizon, last=criterion.sign * last)
     return Staged.proven(task, bounds, tolerance, solver, induction, ahead)
 

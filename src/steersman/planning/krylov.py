@@ -13,6 +13,7 @@ import numpy as np
 
 from steersman.core.arrays import Floats
 from steersman.core.jit import kernel
+from steersman.core.rounding import dot
 
 Step: TypeAlias = Callable[[Floats, Floats], None]  # from a vector, into another
 
@@ -37,8 +38,8 @@ class Krylov:
         size = float(max(b.max(), -b.min())) or 1.0
         np.divide(b, size, out=r)  # so that squares neither overflow nor vanish
         x[:], p[:], best = 0.0, r, np.zeros(len(b))
-        least = _dot(r, r)
-        goal, rho, alpha = least * reduction**2, _dot(self._shadow, r), 0.0
+        least = dot(r, r)
+        goal, rho, alpha = least * reduction**2, dot(self._shadow, r), 0.0
 
         def times_matrix(direction: Floats, out: Floats) -> None:
             precondition(direction, y)
@@ -48,13 +49,13 @@ class Krylov:
         for step in range(max_steps):
             if step % 2 == 0:
                 times_matrix(p, v)
-                alpha = _ratio(rho, _dot(self._shadow, v))
+                alpha = _ratio(rho, dot(self._shadow, v))
                 norm = _advance(x, r, alpha, y, v)
             else:
                 times_matrix(r, t)
-                omega = _ratio(_dot(t, r), _dot(t, t))
+                omega = _ratio(dot(t, r), dot(t, t))
                 norm = _advance(x, r, omega, y, t)
-                rho, before = _dot(self._shadow, r), rho
+                rho, before = dot(self._shadow, r), rho
                 _turn(p, r, _ratio(rho * alpha, before * omega), omega, v)
             if norm < least:
                 least = norm
@@ -66,15 +67,6 @@ class Krylov:
 
 def _ratio(a: float, b: float) -> float:
     return a / b if b else math.nan
-
-
-@kernel
-def _dot(a: Floats, b: Floats) -> float:
-    """NumPy's would wake the threads of BLAS, which then spin on the cores that ours need."""
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
 
 
 @kernel

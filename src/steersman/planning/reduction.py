@@ -43,6 +43,11 @@ class Reduction(NamedTuple):
     node: Indices  # for each original state, its state here
     origin: Indices  # for each pair here, the original one or STOP
 
+    def inexact(self) -> Rounding:
+        """How far its own numbers are from the exact ones."""
+        relative, absolute = self.rounding
+        return Rounding(relative, relative, absolute, int(self.dynamics.lengths().max()))
+
 
 def reduce(graph: Graph, rounding: Rounding, question: Question) -> Reduction:
     node, states, node_ptr, blocks = _numbered(graph, question)

@@ -12,7 +12,8 @@ import numpy as np
 from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen
 from steersman.core.errors import InputError
 from steersman.core.rounding import weighted_means
-from steersman.models.model import MDP, Model
+from steersman.models.base import Model
+from steersman.models.model import MDP
 from steersman.models.policy import Policy
 from steersman.planning.bellman import GREEDY, Exploring
 

@@ -11,7 +11,8 @@ import numpy as np
 from steersman.core import checks
 from steersman.core.errors import InputError
 from steersman.core.progress import Progress
-from steersman.models.model import MDP, Model
+from steersman.models.base import Model
+from steersman.models.model import MDP
 from steersman.planning import arguments
 from steersman.planning.average import Average, solve_gain
 from steersman.planning.bellman import GREEDY

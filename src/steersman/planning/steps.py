@@ -14,7 +14,8 @@ from steersman.core import checks
 from steersman.core.arrays import Floats
 from steersman.core.errors import InputError
 from steersman.core.rounding import UNIT
-from steersman.models.model import MDP, Model
+from steersman.models.base import Model
+from steersman.models.model import MDP
 from steersman.models.policy import Policy
 from steersman.planning import arguments
 from steersman.planning.bellman import Bellman

@@ -9,8 +9,8 @@ import numpy as np
 from steersman.core.arrays import frozen
 from steersman.core.progress import Progress
 from steersman.core.rounding import UNIT
+from steersman.models.base import Model
 from steersman.models.dynamics import Dynamics, Rounding
-from steersman.models.model import Model
 from steersman.models.policy import Policy
 from steersman.planning.checker import Tolerance
 from steersman.planning.solution import Criterion

@@ -194,8 +194,6 @@ class Totals:
         paying = ends.pairs & (model.rewards > 0)
         mixed = graph.mask(ends.leader[graph.state_of[paying]])[ends.leader]
         if mixed.any():
-            relative, absolute = problem.rounding
-            rounding = Rounding(relative, relative, absolute, self.rounding.terms)
-            even = component_gains(model, rounding, ends, mixed, self.progress).upper >= 0
+            even = component_gains(model, problem.inexact(), ends, mixed, self.progress).upper >= 0
             if (pair := first(paying & graph.pairs_of(even))) is not None:
                 raise NoLimitError(self.graph.cycle(int(problem.origin[pair]), question.pairs))

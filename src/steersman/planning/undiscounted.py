@@ -11,7 +11,7 @@ import numpy as np
 from steersman.core.arrays import Floats, Mask
 from steersman.core.errors import InputError, printable, quoted
 from steersman.core.progress import Progress
-from steersman.models.model import Model
+from steersman.models.base import Model
 from steersman.planning.bracketed import Bracketed
 from steersman.planning.checker import cancelled
 from steersman.planning.solution import Solution
@@ -28,7 +28,7 @@ def solve_total(task: Task) -> Solution:
     totals = Totals.of(dynamics, rounding, task.progress)
     one_sign = given.min(initial=0) >= 0 or given.max() <= 0
     tolerance = task.tolerance._replace(
-        each=one_sign, floor=0.0 if one_sign else cancelled(dynamics, rounding)
+        each=one_sign, floor=1e4 * rounding.absolute if one_sign else cancelled(dynamics, rounding)
     )
     with _naming(task.model):
         bounds = totals.solve(

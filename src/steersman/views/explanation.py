@@ -9,7 +9,8 @@ import numpy as np
 
 from steersman.core.arrays import Mask
 from steersman.core.errors import InputError, printable
-from steersman.models.model import MDP, Model
+from steersman.models.base import Model
+from steersman.models.model import MDP
 from steersman.planning.chains import reachable
 from steersman.planning.graph import Graph
 from steersman.planning.solution import Solution

@@ -91,7 +91,8 @@ def _write_text(separator: str, frame: pl.DataFrame, stream: IO[bytes]) -> None:
     frame = _flat(frame).with_columns(safe)
     # Excel takes a file for UTF-8 only if it opens with a byte-order mark.
     foreign = any(frame.select(text.str.contains(r"[^\x00-\x7f]").any(), _=False).row(0))
-    frame.write_csv(stream, separator=separator, include_bom=foreign)
+    # Given the stream, Polars would write to the file under it, past any compression.
+    stream.write(frame.write_csv(separator=separator).encode("utf-8-sig" if foreign else "utf-8"))
 
 
 def _write_excel(frame: pl.DataFrame, stream: IO[bytes]) -> None:

@@ -9,7 +9,8 @@ import polars as pl
 
 from steersman.core.arrays import owners, pointers
 from steersman.core.threads import before_using_polars
-from steersman.models.model import MDP, Model
+from steersman.models.base import Model
+from steersman.models.model import MDP
 from steersman.models.names import Names
 from steersman.models.policy import Policy
 from steersman.planning.average import Average

@@ -13,7 +13,8 @@ import polars as pl
 from steersman.core.arrays import owners
 from steersman.core.files import checked_suffix, packing, replacing, unpacked_name
 from steersman.formats.binary import write_binary
-from steersman.models.model import MDP, Model
+from steersman.models.base import Model
+from steersman.models.model import MDP
 from steersman.views import export
 
 STATES_AT_ONCE = 200_000
@@ -67,9 +68,8 @@ def _write_drn(model: Model, stream: IO[bytes]) -> None:
     paid, labels = [model.with_reward(name).dynamics.rewards for name in names], _labels(model)
     for start in range(0, model.n_states, STATES_AT_ONCE):
         states = np.arange(start, min(start + STATES_AT_ONCE, model.n_states))
-        _lines(model, states, paid, labels).write_csv(
-            stream, include_header=False, quote_style="never"
-        )
+        lines = _lines(model, states, paid, labels)
+        stream.write(lines.write_csv(include_header=False, quote_style="never").encode())
 
 
 def _labels(model: Model) -> dict[str, np.ndarray]:

@@ -11,8 +11,10 @@ import numpy as np
 
 from steersman.core.arrays import Floats, Mask
 from steersman.core.errors import printable, quoted
-from steersman.models.model import MDP, Model
+from steersman.models.base import Model
+from steersman.models.model import MDP
 from steersman.planning.average import Average
+from steersman.planning.checker import half_widths
 from steersman.planning.solution import Solution
 from steersman.views.text import aligned
 
@@ -57,7 +59,9 @@ def _about_answer(solution: Solution, style: str) -> Iterable[tuple[str, str]]:
         )
     yield "Method", f"{solution.method}, {count(solution.iterations, 'iteration')}"
     yield "Start value", f"{solution.start_value:{style}} ({start(model)})"
-    yield "Error bound", f"{rounded_up(solution.error_bound)}, proven for every state"
+    share = _relative_error(solution) if style.endswith("g") else None
+    relative = "" if share is None else f", and {rounded_up(share)} of each value"
+    yield "Error bound", f"{rounded_up(solution.error_bound)}, proven for every state{relative}"
     if isinstance(solution, Average):
         yield "Bias", f"within {rounded_up(solution.bias_error)}"
     if not solution.converged:
@@ -133,12 +137,16 @@ def number_style(solution: Solution) -> str:
     """A format with the decimals that are proven: up to six, or a few more than were asked for."""
     values = abs(solution.values[np.isfinite(solution.values)])
     least = values.min(where=values > 0, initial=math.inf)
-    if least < 1e-4:
-        finite = np.isfinite(solution.values)
-        shares = solution.upper[finite] - solution.lower[finite]
-        if (shares <= 2e-6 * values).all():  # each is as exact as its size, however small
-            return "z.6g"
+    if least < 1e-4 and _relative_error(solution) <= 1e-6:
+        return "z.6g"  # each is as exact as its size, however small
     return _style(values, max(solution.error_bound, min(solution.tolerance / 100, 1e-6)))
+
+
+def _relative_error(solution: Solution) -> float:
+    inexact = solution.lower < solution.upper
+    with np.errstate(all="ignore"):
+        shares = half_widths(solution.lower, solution.upper) / abs(solution.values)
+    return float(shares.max(where=inexact, initial=0.0))
 
 
 def _style(values: Floats, error: float) -> str:

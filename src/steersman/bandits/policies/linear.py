@@ -13,6 +13,7 @@ from steersman.core import checks
 from steersman.core.arrays import Floats, as_floats
 from steersman.core.errors import InputError
 from steersman.core.jit import inline
+from steersman.core.rounding import dot
 
 if TYPE_CHECKING:
     from steersman.bandits.player import Player
@@ -80,7 +81,7 @@ class _Linear(IndexPolicy):
         level = max(1.0, math.log(max(self.total / len(self.spreads), 1.0)))
         for arm in range(len(self.widths)):
             spread = self.spreads[arm * size : (arm + 1) * size]
-            self.widths[arm] = self.alpha * noise * math.sqrt(level * _dot(spread, spread))
+            self.widths[arm] = self.alpha * noise * math.sqrt(level * dot(spread, spread))
 
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
         if not self.total:
@@ -126,10 +127,10 @@ class _Linear(IndexPolicy):
             if self.x[j]:
                 y -= self.x[j] * self.weights[j, arm]
                 _add(spread, self.x[j], self.roots[j][own])
-        variance = 1 + _dot(spread, spread)
+        variance = 1 + dot(spread, spread)
         shrink = 1 / (variance + math.sqrt(variance))
         for j in range(size):
-            gain = _dot(self.roots[j][own], spread)
+            gain = dot(self.roots[j][own], spread)
             self.weights[j, arm] += gain * (y / variance)
             _add(self.roots[j][own], -gain * shrink, spread)
         return y * y / variance
@@ -168,11 +169,3 @@ class LinThompson(_Linear, ThompsonPolicy):
 def _add(total: Floats, factor: float, x: Floats) -> None:
     for i in range(len(total)):
         total[i] += factor * x[i]
-
-
-@inline
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
