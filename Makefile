@@ -8,7 +8,7 @@ demo: .venv/ready
 	$(BIN)/steersman solve examples/machine.csv --discount 0.95 --start new
 
 test: .venv/ready
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -19,6 +19,7 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/race.py
 	.venv-bench/bin/python benchmarks/race_bandits.py
 	$(if $(wildcard $(QVBS)),.venv-bench/bin/python benchmarks/race_reach.py $(QVBS))
+	.venv-bench/bin/python benchmarks/learning.py
 	.venv-bench/bin/python benchmarks/interfaces.py
 	.venv-bench/bin/python benchmarks/memory.py
 

@@ -294,3 +294,41 @@ def test_a_tiny_total_under_a_policy_that_draws_lots():
     assert st.evaluate(corridor, "uniform", horizon=29).start_value == pytest.approx(
         4.0**-29, rel=1e-9, abs=0
     )
+
+
+def test_a_cycle_that_breaks_even_is_only_a_way_round_to_a_target():
+    rows = ("a", "on", "b", 1, 0.1), ("b", "on", "a", 1, -0.1), ("a", "quit", "end", 1, 0)
+    solution = st.solve(model(*rows, ("b", "quit", "end", 1, 0)), until="end")
+    close(solution.values, [0.1, 0, 0], 9)
+    assert dict(solution.policy) == {"a": "on", "b": "quit"}
+
+
+def test_a_value_of_0_that_is_the_difference_of_large_ones():
+    rows = [("a", "go", t, p, 0) for t, p in [("b", 0.4), ("d", 0.4), ("end", 0.2)]]
+    rows += [("b", "go", t, p, 0) for t, p in [("a", 0.3), ("d", 0.6), ("end", 0.1)]]
+    rows += [
+        ("c", "pay", "a", 1, -100),
+        ("d", "quit", "c", 0.75, -1e-4),
+        ("d", "quit", "end", 0.25, -1e-4),
+    ]
+    mdp = model(*rows, ("d", "bet", "c", 0.5, 50), ("d", "bet", "d", 0.5, 50))
+    close(st.solve(mdp, 1).values, [0, 0, -100, 0, 0], 4)
+
+
+def test_least_chances_that_underflow():
+    n = 2000
+    queues = [line(n, 0.3, service).transition_matrix() for service in (0.2, 0.35, 0.6)]
+    mdp = st.MDP.from_arrays(queues, np.zeros(n), "action-first")
+    solution = st.reach(mdp, n - 1, avoid=0, minimize=True)
+    assert_allclose(solution.values[-800:], 0.5 ** np.arange(800.0)[::-1], rtol=1e-6)
+
+
+def test_a_prohibitive_loop_does_not_blur_the_gains():
+    rows = ("s", "go", "x", 0.5, 0), ("s", "go", "y", 0.5, 0), ("s", "stay", "s", 1, -1e12)
+    close(
+        st.solve_average(model(*rows, ("x", "go", "x", 1, 1), ("y", "go", "y", 1, 2))).values,
+        [1.5, 1, 2],
+        9,
+    )
+    walk = st.MRP(line(1001, 0.5, 0.5).transition_matrix(), np.arange(1001) - 500)
+    close(st.solve_average(walk).values, 0, 6)

@@ -334,3 +334,16 @@ def test_the_environment_pays_what_the_model_says():
 def test_a_table_can_be_saved_compressed(tmp_path):
     st.examples.forest().save(tmp_path / "m.csv.gz")
     assert gzip.decompress((tmp_path / "m.csv.gz").read_bytes()).startswith(b"state,action")
+
+
+def test_gymnasiums_ends_as_targets():
+    assert st.solve(st.load("gym:CliffWalking-v1"), until=47).start_value == pytest.approx(-13)
+    with pytest.raises(st.InputError, match="cannot be told apart"):
+        st.reach(st.load("gym:FrozenLake-v1"), 15)
+
+
+def test_a_reward_with_no_name_among_others(write):
+    assert st.load(write(DRN.replace("time money", " money "), "m.drn")).reward_names == (
+        "",
+        "money",
+    )

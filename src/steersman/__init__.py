@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from steersman import bandits, examples
     from steersman.core.errors import InputError, NotConverged
+    from steersman.core.schedules import ExponentialDecay, LinearDecay
     from steersman.formats.files import load
+    from steersman.learning.estimation import cautious_policy, estimate, logged_policy
+    from steersman.learning.learn import learn
+    from steersman.learning.lookahead import search
+    from steersman.learning.markov import markov_test
+    from steersman.learning.prediction import predict
+    from steersman.learning.rollouts import returns, rollout
     from steersman.models.model import MDP, MRP
     from steersman.models.policy import Policy
     from steersman.planning.solution import Solution
@@ -28,20 +35,31 @@ if TYPE_CHECKING:
 __all__ = [
     "MDP",
     "MRP",
+    "ExponentialDecay",
     "InputError",
+    "LinearDecay",
     "NotConverged",
     "Policy",
     "Solution",
     "bandits",
+    "cautious_policy",
     "chain",
+    "estimate",
     "evaluate",
     "examples",
     "expectation_backup",
     "greedy_policy",
+    "learn",
     "load",
+    "logged_policy",
+    "markov_test",
     "optimality_backup",
+    "predict",
     "q_from_v",
     "reach",
+    "returns",
+    "rollout",
+    "search",
     "solve",
     "solve_average",
     "v_from_q",
@@ -50,6 +68,13 @@ __all__ = [
 # Numba, SciPy and Polars take most of a second to import, so each name waits for its first use.
 _HOMES = {
     "core.errors": ("InputError", "NotConverged"),
+    "core.schedules": ("ExponentialDecay", "LinearDecay"),
+    "learning.estimation": ("cautious_policy", "estimate", "logged_policy"),
+    "learning.learn": ("learn",),
+    "learning.lookahead": ("search",),
+    "learning.markov": ("markov_test",),
+    "learning.prediction": ("predict",),
+    "learning.rollouts": ("returns", "rollout"),
     "formats.files": ("load",),
     "models.model": ("MDP", "MRP"),
     "models.policy": ("Policy",),

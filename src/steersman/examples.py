@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from steersman.core.errors import InputError, listed, quoted
 from steersman.models.base import Model
-from steersman.models.examples.grids import grid, grid_4x3, grid_4x4, gridworld
+from steersman.models.examples.grids import grid, grid_4x3, grid_4x4, gridworld, lattice
 from steersman.models.examples.operations import (
     bus_engines,
     forest,
@@ -24,6 +24,7 @@ __all__ = [
     "gridworld",
     "inventory",
     "jacks_car_rental",
+    "lattice",
     "mars_rover",
     "named",
     "queue",
@@ -32,7 +33,7 @@ __all__ = [
 ]
 
 NAMED: dict[str, Callable[[], Model]] = {
-    name.replace("_", "-"): globals()[name] for name in __all__ if name != "named"
+    name.replace("_", "-"): globals()[name] for name in __all__ if name not in ("lattice", "named")
 }
 
 

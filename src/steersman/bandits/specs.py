@@ -37,6 +37,10 @@ def build(text: object, kind: type[T]) -> T:
     return _call(_parsed(text), kind)
 
 
+def value(text: str) -> Any:
+    return _value(_parsed(text))
+
+
 def values(text: str) -> list[Any]:
     """From a list with commas between, such as "0.01, 0.1"."""
     return list(_value(_parsed(f"[{text}]")))

@@ -119,11 +119,15 @@ def load(source: str, flags: dict[str, Any]) -> "Model":
         for flag in options.keys() - {"start"}:
             raise InputError(f"--{flag} is for a file, and {quoted(source)} is an example")
         return example.with_start(options["start"]) if options else example
-    options["columns"] = dict(map(_assignment, options.get("columns", ())))
+    options["columns"] = assignments(options.get("columns"))
     model = st.load(source, **options)
     for text in model.notes:
         note(text)
     return model
+
+
+def assignments(texts: list[str] | None) -> dict[str, str]:
+    return dict(map(_assignment, texts or ()))
 
 
 def _assignment(text: str) -> tuple[str, str]:

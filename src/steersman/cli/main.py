@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from steersman.cli import bandits, models, planning
+from steersman.cli import bandits, learning, models, planning
 from steersman.core.errors import InputError, NotConverged, printable
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
@@ -23,6 +23,9 @@ app.command()(planning.evaluate)
 app.command()(planning.reach)
 app.command()(models.explain)
 app.command()(models.convert)
+app.command()(learning.rollout)
+app.command()(learning.estimate)
+app.command()(learning.learn)
 app.command()(bandits.play)
 app.command()(bandits.compare)
 

@@ -27,9 +27,23 @@ from steersman.core.errors import InputError, NotConverged
 
 
 @taking(criterion, answering, reading)
-def solve(model: Source, **flags: Any) -> None:
+def solve(
+    model: Source,
+    cautious: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="In an estimated model, keep to the log where an action has under N steps.",
+        ),
+    ] = None,
+    **flags: Any,
+) -> None:
     """Find the best policy and its values, with proven bounds."""
-    _run(model, _planner(st.solve, flags), flags)
+    _run(
+        model,
+        _planner(st.solve, flags) if cautious is None else _cautiously(cautious, flags),
+        flags | {"cautious": cautious},
+    )
 
 
 @taking(criterion, answering, reading)
@@ -76,6 +90,17 @@ def _planner(
     return partial(solver, **keywords)
 
 
+def _cautiously(min_count: int, flags: dict[str, Any]) -> Callable[..., "st.Solution"]:
+    if flags["average"] or given(flags, criterion).keys() != {"discount", "average"}:
+        raise InputError("--cautious takes a --discount, and no other criterion")
+
+    def planner(model: Any, **keywords: Any) -> "st.Solution":
+        policy = st.cautious_policy(model, flags["discount"], min_count, minimize=flags["minimize"])
+        return st.evaluate(model, policy, flags["discount"], **keywords)
+
+    return planner
+
+
 def _run(source: str, planner: Callable[..., "st.Solution"], flags: dict[str, Any]) -> None:
     from steersman.views import export
 
@@ -92,10 +117,15 @@ def _run(source: str, planner: Callable[..., "st.Solution"], flags: dict[str, An
     for text in solution.evaluated.notes if solution.evaluated is not None else ():
         note(text)
     if save:
-        save(solution.to_frame(), partial(export.to_json, solution))
+        lots = flags.get("cautious") is not None  # a table by state could not hold its chances
+        save(solution.q_frame() if lots else solution.to_frame(), partial(export.to_json, solution))
     _show(solution, flags)
     if save:
         note(f"wrote {model.n_states:,} states to {flags['out']}")
+        if model.actions and solution.evaluated is None and flags.get("horizon"):
+            note("its actions are those of the first step; with k steps left, use --horizon k")
+        if flags.get("epsilon") or flags.get("temperature"):
+            note("its actions are the preferred ones; the policy also explores")
 
 
 def _show(solution: "st.Solution", flags: dict[str, Any]) -> None:

@@ -1,11 +1,11 @@
 """Checks on the numbers that users pass as arguments."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from numbers import Real
 from typing import Any
 
-from steersman.core.errors import InputError, quoted
+from steersman.core.errors import InputError, listed, quoted
 
 
 def number(
@@ -36,3 +36,11 @@ def whole(name: str, value: Any, least: int = 1, most: int = 10**15) -> int:
     """A whole number, which may be written as 1e6."""
     rule = f"a whole number from {least:,} to {most:,}"
     return int(number(name, value, lambda x: least <= x <= most and x % 1 == 0, rule))
+
+
+def one_of(name: str, value: object, known: Collection[str]) -> str:
+    """A name in any letter case, with hyphens, spaces or underscores."""
+    plain = "-".join(str(value).lower().replace("_", " ").split())
+    if plain not in known:
+        raise InputError(f"there is no {name} {quoted(value)}; there are {listed(known)}")
+    return plain

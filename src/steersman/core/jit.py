@@ -90,7 +90,9 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 def _fingerprint() -> str:
     """A hash of every source file of the package that holds compiled code."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    compiled = filter(re.compile(rb"core\.(jit|compiled)|steersman\.bandits\.").search, sources)
+    compiled = filter(
+        re.compile(rb"core\.(jit|compiled)|steersman\.(bandits|learning)\.").search, sources
+    )
     return hashlib.sha256(b"".join(compiled)).hexdigest()
 
 

@@ -39,10 +39,13 @@ def write_binary(model: Model, stream: IO[bytes]) -> None:
         "rounding": model.rounding,
         "rescaled": model.rescaled,
         "costs": model.costs,
+        "start_count": model.start_count,
     }
     arrays = dynamics.rows._asdict() | {"state_ptr": dynamics.state_ptr, "row_of": dynamics.row_of}
     arrays |= {f"reward{i}": each.dynamics.rewards for i, each in enumerate(named or [model])}
     arrays |= {f"label{i}": mask for i, mask in enumerate(model.labels.values())}
+    if model.counts is not None:
+        arrays["counts"] = model.counts
     if model._pair_actions is not None:
         arrays["pair_actions"] = model._pair_actions
     text = np.frombuffer(json.dumps(about).encode(), np.uint8)
@@ -101,6 +104,8 @@ def _model(about: dict[str, Any], arrays: dict[str, Any]) -> MDP | MRP:
     row, relative, absolute, _ = map(float, about["rounding"])
     rounding = Rounding(row, relative, absolute, int((rows.end - rows.begin).max()))
     _require(rounding.row >= ROW_ERROR and all(0 <= x < np.inf for x in rounding), "rounding")
+    seen = arrays.get("counts")
+    _require(seen is None or (len(seen) == ptr[-1] and (seen >= 0).all()), "counts")
     named, counts = arrays.get("pair_actions"), np.diff(ptr)
     if named is None or not actions:
         _require(counts.max() <= max(len(actions), 1), "actions")
@@ -115,6 +120,8 @@ def _model(about: dict[str, Any], arrays: dict[str, Any]) -> MDP | MRP:
         rescaled=int(about["rescaled"]),
         costs=bool(about["costs"]),
         notes=(),
+        counts=seen,
+        start_count=max(int(about["start_count"]), 0),
         start=start,
         _labels=labels,
         _rewards=dict(zip(map(str, about["rewards"]), paid, strict=False)),

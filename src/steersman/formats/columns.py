@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from steersman.core.arrays import Integers
@@ -46,3 +48,15 @@ def known(table: Table, column: str, names: Names) -> Integers:
         except InputError as error:
             raise table.error(int(np.argmax(codes == code)), str(error)) from None
     return positions[codes]
+
+
+def reward_column(table: Table, mapping: Mapping[str, str]) -> str:
+    offered = [name for name in ("reward", "cost") if name in table]
+    chosen = [name for name in offered if name in mapping] or offered
+    if not chosen:
+        raise table.header.lacks(["reward", "cost"], table.source)
+    if len(chosen) > 1:
+        raise table.error(
+            None, "has both a reward and a cost; keep one, or choose with columns= (--columns)"
+        )
+    return chosen[0]

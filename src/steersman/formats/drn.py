@@ -100,7 +100,14 @@ def _header(data: bytes, source: str) -> _Header:
                 f"{source}, line {line}: {name} is {quoted(claim)}, which this file cannot hold"
             )
         counts[name] = int(claim), line
-    rewards = fields.get("@reward_models", ("",))[0].split()
+    names, line = fields.get("@reward_models", ("", 1))
+    rewards, spaced = names.split(), lines[line - 1].rstrip("\r").split(" ")[:-1]
+    # Storm ends each name with a space, so one with no name shows only as a space more.
+    listed = re.search(
+        rb"(?m)^\s*(?:state|action) [^\n\"\[]*\[([^\]\n]*)", data[end.end() : end.end() + 4000]
+    )
+    if listed and len(rewards) < listed[1].count(b",") + 1 == len(spaced):
+        rewards = spaced
     return _Header(kind.upper() == "DTMC", rewards, counts, end.end(), len(lines))
 
 

@@ -54,6 +54,7 @@ def finished(listed: Explicit, source: str, terminal: Any) -> MDP | MRP:
         rounding=listed.rounding,
         labels=listed.labels,
         place=listed.place,
+        notes=() if listed.rewards else (f"{source} has no rewards, so every reward is 0",),
     )
     if not len(paid):
         raise InputError(f"{source}: the model has no transitions")

@@ -14,6 +14,7 @@ from steersman.models.base import Model
 from steersman.models.draft import Draft
 from steersman.models.model import MDP
 from steersman.models.names import Names
+from steersman.models.selection import ENDED_IN
 
 try:
     import gymnasium
@@ -22,7 +23,7 @@ except ImportError:
 
 
 def read_environment(env: Any) -> MDP:
-    env = _made(env) if isinstance(env, str) else env
+    env = made(env) if isinstance(env, str) else env
     inner = getattr(env, "unwrapped", env)
     table = getattr(inner, "P", inner)
     if not isinstance(table, dict | list):
@@ -38,12 +39,13 @@ def read_environment(env: Any) -> MDP:
         Names("action", range(action.max() + 1)),
         (state, action, np.where(ended, n, successor), columns[2], columns[4]),
     )
+    labels = {ENDED_IN: np.isin(np.arange(n + 1), successor[ended > 0])}
     start = getattr(inner, "initial_state_distrib", None)
-    model = MDP.from_draft(replace(draft, notes=_ignored_wrappers(env)))
+    model = MDP.from_draft(replace(draft, notes=_ignored_wrappers(env), labels=labels))
     return model if start is None else model.with_start(np.append(start, 0.0))
 
 
-def _made(name: str) -> Any:
+def made(name: str) -> Any:
     if name not in gymnasium.registry:  # `make` would import whatever comes before a colon
         tabular = [
             key for key, spec in gymnasium.registry.items() if "toy_text" in str(spec.entry_point)

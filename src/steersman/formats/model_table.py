@@ -10,17 +10,27 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from steersman.core.arrays import Integers, first
+from steersman.core.arrays import Floats, Integers, first
 from steersman.core.errors import InputError, listed, quoted
 from steersman.core.tables import Column, Table, read_table
-from steersman.formats.columns import ACTION, COST, NEXT_STATE, PROBABILITY, REWARD, STATE, optional
+from steersman.formats.columns import (
+    ACTION,
+    COST,
+    NEXT_STATE,
+    PROBABILITY,
+    REWARD,
+    STATE,
+    optional,
+    reward_column,
+)
 from steersman.models.base import one_or_many
-from steersman.models.draft import NO_ACTIONS, Draft
+from steersman.models.draft import NO_ACTIONS, Draft, Outcomes
 from steersman.models.model import MDP, MRP
 from steersman.models.names import Names
 
 # CRAAM keeps several versions of a model in one file, told apart by this column.
 _VERSION = Column("idoutcome", "idmodel", required=False)
+_COUNT = Column("count", "counts", required=False, numeric=True)
 _COLUMNS = (
     STATE,
     optional(ACTION),
@@ -29,6 +39,7 @@ _COLUMNS = (
     optional(REWARD),
     COST,
     _VERSION,
+    _COUNT,
 )
 
 
@@ -40,7 +51,7 @@ def read_model(
     start: Any,
 ) -> MDP | MRP:
     table = read_table(source, _COLUMNS, columns, sheet)
-    paid, terminal = _reward_column(table, columns or {}), one_or_many(terminal)
+    paid, terminal = reward_column(table, columns or {}), one_or_many(terminal)
     _drop_bare_states(table)
     _refuse_several_models(table)
     found, (state, successor) = table.names("state", "next_state")
@@ -55,6 +66,8 @@ def read_model(
     draft = Draft.of_outcomes(
         states, actions, (state, action, successor, probability, reward), table.place
     )
+    if "count" in table:
+        draft = _counted(table, draft, (state, action, successor, _counts(table), reward))
     draft = replace(draft, costs=paid == "cost", notes=table.notes)
     try:
         model = (MDP if actions else MRP).from_draft(draft, terminal)
@@ -63,16 +76,17 @@ def read_model(
     return model if start is None else model.with_start(start)
 
 
-def _reward_column(table: Table, mapping: Mapping[str, str]) -> str:
-    offered = [name for name in ("reward", "cost") if name in table]
-    chosen = [name for name in offered if name in mapping] or offered
-    if not chosen:
-        raise table.header.lacks(["reward", "cost"], table.source)
-    if len(chosen) > 1:
-        raise table.error(
-            None, "has both a reward and a cost; keep one, or choose with columns= (--columns)"
-        )
-    return chosen[0]
+def _counts(table: Table) -> Floats:
+    counts = table.numbers("count")
+    if (row := first(~((counts >= 0) & (counts < 1e18)))) is not None:
+        raise table.error(row, f"the count is {counts[row]}")
+    return counts
+
+
+def _counted(table: Table, draft: Draft, outcomes: Outcomes) -> Draft:
+    """Counts mark a model as estimated. With no column of probabilities, they give those too."""
+    counted = Draft.of_counts(draft.states, draft.actions, outcomes, table.place)
+    return replace(draft, counts=counted.counts) if "probability" in table else counted
 
 
 def _drop_bare_states(table: Table) -> None:

@@ -187,6 +187,8 @@ def _rewards(
             if header[0] != str(n):
                 raise InputError(f"{other}, line {file.header_line}: is not for {n:,} states")
         if of_states:
+            for row in pl.Series(columns[0]).is_duplicated().arg_true()[1:2]:
+                raise file.error(row, "this state already has a reward")
             means = np.bincount(file.below(columns[0], n), paid, n).astype(float)[owners(state_ptr)]
         else:
             means, each = np.empty(len(keys.leaders)), frozen(keys.spread(file, columns, paid))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Indices, Mask, frozen, owners
+from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen, owners
 from steersman.core.errors import InputError, listed, quoted
 from steersman.models.draft import Draft
 from steersman.models.dynamics import Dynamics, Rounding
@@ -45,6 +45,8 @@ class Model:
     rescaled: int  #: how many rows did not quite sum to 1, and were divided by their sum
     costs: bool  #: whether the table called its rewards costs, which `solve` then minimises
     notes: tuple[str, ...]  #: what the reader of the table passed over or assumed
+    counts: Floats | None = None  #: if it was estimated: from how many steps, for each pair
+    start_count: int = 0  #: and its start, from how many episodes
     _labels: dict[str, Mask]
     _rewards: dict[str, Floats]
     _pair_actions: Indices | None
@@ -88,7 +90,7 @@ class Model:
         fields = vars(self)
         fields.update(states=draft.states, actions=draft.actions, _pair_actions=draft.pair_actions)
         fields.update(dynamics=dynamics, rounding=rounding, rescaled=rescaled)
-        fields.update(costs=draft.costs, notes=draft.notes)
+        fields.update(costs=draft.costs, notes=draft.notes, counts=_refrozen(draft.counts))
         named = dict(zip(draft.named_rewards, [dynamics.rewards], strict=False))
         fields.update(
             _labels=_refrozen(draft.labels), _rewards=_refrozen({**draft.named_rewards, **named})
@@ -98,7 +100,11 @@ class Model:
 
     def with_start(self, start: Any) -> Self:
         """The same model with another start distribution."""
-        return self._changed(start=start_distribution(self.states, start))
+        return self._changed(start=start_distribution(self.states, start), start_count=0)
+
+    def with_sampled_start(self, seen: Integers) -> Self:
+        """For builders: with the start as the shares of the episodes that began in each state."""
+        return self.with_start(seen / seen.sum())._changed(start_count=int(seen.sum()))
 
     @property
     def labels(self) -> Mapping[str, Mask]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -28,6 +29,8 @@ from steersman.models.names import Names
 from steersman.models.rows import NO_REWARDS, ROW_ERROR, BadRowError, Rows, store
 
 MAX_TRANSITIONS = 2**31 - 1
+Outcomes: TypeAlias = tuple[Integers, Integers, Integers, Floats, Floats]
+
 NO_ACTIONS = Names("action", ())
 
 
@@ -46,6 +49,7 @@ class Draft:
     ends: Sequence[int] = ()  # states that are terminal though they have rows
     costs: bool = False
     notes: tuple[str, ...] = ()
+    counts: Floats | None = None  # of each pair, if the model was estimated from so many steps
     labels: Mapping[str, Mask] = field(default_factory=dict)
     named_rewards: Mapping[str, Floats] = field(default_factory=dict)  # each for every pair
 
@@ -82,7 +86,7 @@ class Draft:
         cls,
         states: Names,
         actions: Names,
-        outcomes: tuple[Integers, Integers, Integers, Floats, Floats],
+        outcomes: Outcomes,
         place: Callable[[int], str] = lambda outcome: "",
     ) -> Draft:
         """From the columns (state, action, next state, probability, reward), in any row order."""
@@ -103,6 +107,26 @@ class Draft:
         )
         return replace(draft, place=lambda outcome: place(int(order[outcome])))
 
+    @classmethod
+    def of_counts(
+        cls,
+        states: Names,
+        actions: Names,
+        outcomes: Outcomes,
+        place: Callable[[int], str] = lambda outcome: "",
+    ) -> Draft:
+        """The same, with how often each outcome was seen in place of its probability."""
+        state, action, successor, seen, reward = outcomes
+        _, pair = np.unique(
+            state.astype(np.int64) * max(len(actions), 1) + action, return_inverse=True
+        )
+        counts = np.bincount(pair, seen).astype(float)
+        shares = np.divide(seen, counts[pair], where=seen > 0, out=np.zeros(len(seen)))
+        return replace(
+            cls.of_outcomes(states, actions, (state, action, successor, shares, reward), place),
+            counts=counts,
+        )
+
     def without_idle_pairs(self, terminal: Iterable[Hashable]) -> Draft:
         """Drop the actions that are not available, and those of the states named terminal."""
         ends = [*self.ends, *map(self.states.index, terminal)]
@@ -122,6 +146,7 @@ class Draft:
             pair_actions=frozen(actions[keep]),
             rows=self.rows.take(keep),
             rewards=self.rewards[keep],
+            counts=None if self.counts is None else self.counts[keep],
             named_rewards={name: paid[keep] for name, paid in self.named_rewards.items()},
         )
 

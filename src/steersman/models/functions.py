@@ -27,22 +27,21 @@ def explore(
     max_states: int,
 ) -> Draft:
     """Breadth first, so the states are numbered in the order in which they are met."""
-    fixed = () if callable(actions) else tuple(actions)
-    actions_in = actions if callable(actions) else lambda state: fixed
+    actions_in = actions_of(actions)
     ends = set(terminal)
     max_transitions = TRANSITIONS_PER_STATE * max(max_states, MAX_STATES)
     states, action_names = _Numbering("state", starts), _Numbering("action", ())
     indices, numbers = array("I"), array("d")
     for s, state in enumerate(states.names):  # which grows as we go
-        for action in () if state in ends else _distinct(actions_in(state), state):
+        for action in () if state in ends else actions_in(state):
             a = action_names.number(action)
-            for p, successor, reward in _outcomes(outcomes, state, action):
+            for p, successor, reward in outcomes_of(outcomes, state, action):
                 indices.extend((s, a, states.number(successor)))
                 numbers.extend((p, reward))
                 if len(states.names) > max_states or len(numbers) > 2 * max_transitions:
                     raise InputError(
                         f"the model has more than {max_states:,} states or {max_transitions:,}"
-                        " transitions; if that is no mistake, raise max_states="
+                        " transitions; raise max_states=, or use `search`, which needs only some"
                     )
     s_of, a_of, successors = np.array(indices).reshape(-1, 3).T
     probabilities, rewards = np.array(numbers).reshape(-1, 2).T
@@ -51,6 +50,13 @@ def explore(
         Names.given("action", action_names.names),
         (s_of, a_of, successors, probabilities, rewards),
     )
+
+
+def actions_of(actions: Actions) -> Callable[[Any], list[Hashable]]:
+    if callable(actions):
+        return lambda state: _distinct(actions(state), state)
+    fixed = tuple(actions)
+    return lambda state: _distinct(fixed, state)
 
 
 def _distinct(actions: Iterable[Hashable] | None, state: Any) -> list[Hashable]:
@@ -63,7 +69,7 @@ def _distinct(actions: Iterable[Hashable] | None, state: Any) -> list[Hashable]:
     raise InputError(f"state {quoted(state)}: its actions must be hashable and distinct")
 
 
-def _outcomes(outcomes: Outcomes, state: Any, action: Any) -> Iterator[tuple[float, Any, float]]:
+def outcomes_of(outcomes: Outcomes, state: Any, action: Any) -> Iterator[tuple[float, Any, float]]:
     """The outcomes that can happen. A state that only an impossible one leads to is not met."""
     any_possible = False
     for outcome in outcomes(state, action) or ():

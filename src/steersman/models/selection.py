@@ -11,6 +11,8 @@ from steersman.core.arrays import Mask
 from steersman.core.errors import InputError, listed
 from steersman.models.names import Names
 
+ENDED_IN = "gymnasium_ends"  # the label of the states that Gymnasium names as it ends an episode
+
 
 def selected(states: Names, labels: Mapping[str, Mask], given: Any) -> Mask:
     """A name is a label's before it is a state's."""
@@ -36,4 +38,16 @@ def selected(states: Names, labels: Mapping[str, Mask], given: Any) -> Mask:
             raise InputError(
                 f"{error}; its labels are {listed(labels, 20)}" if labels else error
             ) from None
+    return _with_the_end(mask, labels[ENDED_IN]) if ENDED_IN in labels else mask
+
+
+def _with_the_end(mask: Mask, ended_in: Mask) -> Mask:
+    """Gymnasium's last steps lead to an added last state, and so never enter those they name."""
+    if (mask & ended_in).any() and not mask[-1]:
+        if (ended_in & ~mask).any():
+            raise InputError(
+                f"every end of an episode is the one state {len(mask) - 1}, so the states in which"
+                " Gymnasium ends cannot be told apart; if only the goal pays, solve at discount 1"
+            )
+        mask[-1] = True
     return mask

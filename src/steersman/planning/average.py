@@ -47,6 +47,8 @@ def solve_gain(task: Task) -> Average:
             lower, chain, chosen = earned, followed, dynamics.state_ptr[:-1] + choices
         if tolerance.excess(lower, upper) <= 1:
             break
+    if (lower <= 0).all() and (upper >= 0).all():  # nothing is left but rounding
+        tolerance = tolerance._replace(floor=1e5 * tolerance.floor)
     bounds = Bounds(lower, upper, chosen, max(tries, 1))
     return Average.proven(task, bounds, tolerance, solve_gain, chain, rounding)
 
@@ -60,11 +62,11 @@ def gains(model: Dynamics, rounding: Rounding, progress: Progress) -> tuple[Floa
     low, high, *_ = component_gains(model, rounding, ends, ends.members, progress)
     if np.ptp(ends.leader[ends.members]) == 0 and not model.is_terminal.any():
         return values + low[ends.members][0], values + high[ends.members][0]
-    middle, source = low / 2 + high / 2, ends.members | model.is_terminal
-    question = Question(every, np.zeros(len(every)), NO_REWARDS, source, ends, middle)
-    bounds = totals.solve(Settled(values, model.state_ptr[:-1].copy(), question), TIGHT)
-    unsure = float((high - low).max() / 2 + 4 * UNIT * abs(middle).max()) * ~model.is_terminal
-    return bounds.lower - SAFETY * unsure, bounds.upper + SAFETY * unsure
+    source, found = ends.members | model.is_terminal, []
+    for stops in low, high:
+        question = Question(every, np.zeros(len(every)), NO_REWARDS, source, ends, stops)
+        found.append(totals.solve(Settled(values, model.state_ptr[:-1].copy(), question), TIGHT))
+    return found[0].lower, found[1].upper
 
 
 @dataclass(frozen=True, eq=False, repr=False)

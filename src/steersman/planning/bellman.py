@@ -37,6 +37,7 @@ class Padding(NamedTuple):
 
     relative: float
     absolute: float
+    ceiling: float = np.inf  # that no value is known to pass
 
     def opposite(self) -> Padding:
         return Padding(-self.relative, -self.absolute)
@@ -156,7 +157,8 @@ def padded_q(model: Dynamics, pair: int, v: Floats, padding: Padding) -> float:
     """q at γ = 1, in a model with a row for each pair."""
     ahead, size = _expectation_and_size(model.rows, pair, v)
     reward: float = model.rewards[pair]
-    return reward + ahead + (padding.relative * (abs(reward) + size) + padding.absolute)
+    pad = padding.relative * (abs(reward) + size) + padding.absolute
+    return min(reward + ahead + pad, padding.ceiling)
 
 
 @inline

@@ -182,6 +182,14 @@ def _explore(model: Dynamics, seen: Mask, stack: Integers, size: int) -> None:
                     size += 1
 
 
+def discounted_visits(chain: Dynamics, discount: float, start: Floats) -> Floats:
+    """Σ γᵗ P(s at step t), unproven, and 0 in the states where that is of no further account."""
+    passing = ~chain.is_terminal
+    if discount == 1:
+        passing &= ~Graph(chain).end_components(np.ones(len(chain.rewards), np.bool_)).members
+    return _occupancy(_operator(chain.ending_at(~passing), discount), start, passing)
+
+
 def _operator(chain: Dynamics, discount: float) -> Bellman:
     return Bellman(chain, discount, 1.0).following(np.zeros(chain.n_states, np.uint32))
 

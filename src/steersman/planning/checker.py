@@ -14,7 +14,7 @@ the allowances for rounding.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from steersman.core.rounding import TINY, UNIT
 from steersman.core.threads import in_parallel, shares
 from steersman.models.dynamics import Dynamics, Rounding
 from steersman.planning.bellman import Bellman, Padding, padded_backup
+
+Size = TypeVar("Size", float, Floats)
 
 SAFETY = 1.001  # covers products of rounding errors, and the rounding of the allowances themselves
 RTOL = 1e-6
@@ -126,7 +128,7 @@ def image_error(bellman: Bellman, rounding: Rounding, h: float, image: float) ->
     return backup_error(rounding, ahead, q) + SAFETY * UNIT * own
 
 
-def backup_error(rounding: Rounding, ahead: float, q: float) -> float:
+def backup_error(rounding: Rounding, ahead: Size, q: Size) -> Size:
     """The most that a computed q(s, a) can be off, where |γh| ≤ `ahead` and |q(s, a)| ≤ `q`.
 
     q ± this error rises with q, so it also bounds the error of a maximum over actions, whatever
@@ -134,7 +136,7 @@ def backup_error(rounding: Rounding, ahead: float, q: float) -> float:
     """
     of_expectation = ((rounding.terms + 1) * UNIT + rounding.row) * ahead
     of_reward = rounding.relative * (q + ahead) + rounding.absolute
-    underflow = TINY if ahead or q else 0.0
+    underflow = TINY * (ahead + q > 0)
     return SAFETY * (of_expectation + of_reward + UNIT * q + underflow)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from steersman.core.arrays import Floats, Integers, Mask, frozen
-from steersman.core.errors import InputError, NotConverged, listed, quoted
+from steersman.core.errors import InputError, NotConverged
 from steersman.core.rounding import UNIT
 from steersman.models.model import MDP
 from steersman.models.policy import Policy
@@ -67,13 +67,6 @@ def solve_discounted(
         bound = f"{result.error_bound:.1e}"
         raise NotConverged(f"the error bound is {bound}, above the tolerance: {failure}", result)
     return result
-
-
-def method_name(method: object) -> str:
-    name = "-".join(str(method).lower().replace("_", " ").split())
-    if name not in METHODS:
-        raise InputError(f"there is no method {quoted(method)}; there are {listed(METHODS)}")
-    return name
 
 
 @dataclass(frozen=True, eq=False, repr=False)

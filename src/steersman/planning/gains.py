@@ -6,9 +6,11 @@ h comes from the discounted solver: it is asked, near γ = 1, for what is still 
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from steersman.core.arrays import Floats, Mask, frozen, owners
+from steersman.core.arrays import Floats, Indices, Mask, frozen, owners
 from steersman.core.progress import Progress
 from steersman.core.rounding import UNIT
 from steersman.models.dynamics import Dynamics, Rounding
@@ -23,35 +25,45 @@ ROUNDS = 12
 ITERATIONS = 300  # of one discounted solve, which is only a guess
 
 
+class Gains(NamedTuple):
+    lower: Floats
+    upper: Floats
+    bias: Floats  # unproven, and right only up to a constant in each component
+    chosen: Indices
+
+
 def component_gains(
     model: Dynamics, rounding: Rounding, ends: EndComponents, among: Mask, progress: Progress
-) -> Bounds:
+) -> Gains:
     """For the states `among`, which are whole components, as tight as rounding allows."""
     pairs = ends.pairs & among[owners(model.state_ptr)]
     inner = model.only(pairs).within(among)
     bellman, state_of = Bellman(inner, 1.0, 1.0), owners(inner.state_ptr)
     component = np.unique(ends.leader[among], return_inverse=True)[1]
-    h, leak, least = np.zeros(inner.n_states), 1e-6, np.inf
+    h, leak = np.zeros(inner.n_states), 1e-6
+    best = Bounds(h - np.inf, h + np.inf, np.zeros(len(h), np.uint32))
     for _ in range(ROUNDS):
         image, choices = bellman.backup(h)
-        size = float(abs(image).max())
-        slack = backup_error(rounding, float(abs(h).max()), size) + 4 * UNIT * (size + abs(h).max())
+        ahead, size = (_extremes(abs(x), component)[1] for x in (h, image))
+        slack = backup_error(rounding, ahead, size) + 4 * UNIT * (size + ahead)
         low, high = _extremes(image - h, component)
-        width = float((high - low).max()) + 2 * slack
-        if width > least / 100:
+        open_ = high - low > 8 * slack
+        if (open_ & (high - low > (best.upper - best.lower) / 100)).any():
             leak = max(leak / 1000, 1e-13)
-        if width < least:
-            least, best = width, (low - slack, high + slack, choices)
-        if not width > 10 * slack:
+        np.copyto(best.chosen, choices, where=low - slack > best.lower)
+        np.fmax(best.lower, low - slack, out=best.lower)
+        np.fmin(best.upper, high + slack, out=best.upper)
+        if not open_.any():
             break
-        gaps = bellman.q(h) - (h + (low + high) / 2)[state_of]
-        h += nearly_undiscounted(
-            inner._replace(rewards=frozen(gaps)), rounding, leak, progress
-        ).image
+        gaps = frozen((bellman.q(h) - (h + (low + high) / 2)[state_of]) * open_[state_of])
+        h += (
+            open_
+            * nearly_undiscounted(inner._replace(rewards=gaps), rounding, leak, progress).image
+        )
         h -= sum(_extremes(h, component)) / 2
-    gains = Bounds(np.zeros(len(among)), np.zeros(len(among)), np.zeros(len(among), np.uint32))
-    gains.lower[among], gains.upper[among] = best[:2]
-    gains.chosen[among] = np.flatnonzero(pairs)[inner.state_ptr[:-1] + best[2]]
+    gains = Gains(*np.zeros((3, len(among))), np.zeros(len(among), np.uint32))  # type: ignore[call-arg]
+    gains.lower[among], gains.upper[among], gains.bias[among] = best.lower, best.upper, h
+    gains.chosen[among] = np.flatnonzero(pairs)[inner.state_ptr[:-1] + best.chosen]
     return gains
 
 

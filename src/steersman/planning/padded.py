@@ -18,6 +18,7 @@ from steersman.core.threads import interruptibly
 from steersman.models.dynamics import Dynamics
 from steersman.models.rows import NO_REWARDS, Rows
 from steersman.planning.bellman import Bellman, Padding, padded_backup, padded_q
+from steersman.planning.checker import NEGLIGIBLE
 from steersman.planning.evaluation import Evaluation
 from steersman.planning.graph import Graph
 from steersman.planning.reduction import Reduction
@@ -26,6 +27,7 @@ PATIENCE = 12  # so many sweeps must cut the change to a third
 BATCH = 3000  # states; small components that are slow go to Krylov together
 LONG = 2_000_000  # transitions; sweeps of more run on the side, for Ctrl-C
 IDLE_ROUNDS = 10  # of evaluating one policy to no avail
+LAST_SWEEPS = 200  # for what is left near underflow, where a ceiling upsets the linear solves
 ASTRAY = 0.01  # an upper bound that is this share above the lower is of no use
 
 
@@ -66,7 +68,8 @@ class PaddedSearch:
             idle, least = (0, size) if size < least / 2 else (idle + 1, least)
             stuck = stuck + 1 if idle and stage.settled else 0
             if stuck > IDLE_ROUNDS or idle > 200 + len(residual) // 100 or not math.isfinite(size):
-                return False
+                stage.sweep(v, padding, LAST_SWEEPS if size < NEGLIGIBLE else 0)
+                return size < NEGLIGIBLE  # the checker may yet accept it
             stage.evaluate(v, residual, padding, idle)
             self.iterations += 1
             if lower is not None and not abs(v[own] - lower[own]).max() <= far:
@@ -104,6 +107,16 @@ class _Stage:
             self._chosen[:], self.settled = self._safe, True
             for _ in range(2):
                 self.evaluate(v, self._residual(v, padding, choose=False), padding, 0)
+        elif (
+            unfelt := np.append(False, abs(v[self.states]) < NEGLIGIBLE)
+        ).any() and v.min() < -NEGLIGIBLE:
+            # No cost is felt there, so the greedy policy is blind. Keep away from the costs.
+            self._residual(v, padding, choose=True)
+            self._graph.head_for(
+                self._end, self._graph.dynamics.rewards == 0, away := self._chosen.copy()
+            )
+            self._chosen[unfelt], self.settled = away[unfelt], True
+            self.evaluate(v, self._residual(v, padding, choose=False), padding, 0)
 
     def improve(self, v: Floats, padding: Padding) -> Floats:
         """Take the greedy policy. Returns its residual, with 0 where that is small enough."""
@@ -121,7 +134,10 @@ class _Stage:
     def evaluate(self, v: Floats, residual: Floats, padding: Padding, idle: int) -> None:
         choices = self._chosen - self._graph.dynamics.state_ptr[:-1]
         v[self.states] += self._evaluation.solve(choices, residual, 1e-7, idle)[1:]
-        for _ in range(0 if self.settled else 3):
+        self.sweep(v, padding, 0 if self.settled else 3)
+
+    def sweep(self, v: Floats, padding: Padding, times: int) -> None:
+        for _ in range(times):
             _sweep(self._model, self.states.start, self.states.stop, padding, v)
 
     def _residual(self, v: Floats, padding: Padding, choose: bool) -> Floats:

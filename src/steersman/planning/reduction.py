@@ -17,7 +17,7 @@ from steersman.core.rounding import TINY, UNIT
 from steersman.models.dynamics import Dynamics, Rounding
 from steersman.models.rows import NO_REWARDS, Rows
 from steersman.planning.bellman import Padding
-from steersman.planning.checker import SAFETY
+from steersman.planning.checker import NEGLIGIBLE, SAFETY
 from steersman.planning.graph import EndComponents, Graph
 
 STOP = 2**32 - 1  # in place of a pair: stay in the end component for ever
@@ -45,7 +45,7 @@ class Reduction(NamedTuple):
 
     def inexact(self) -> Rounding:
         """How far its own numbers are from the exact ones."""
-        relative, absolute = self.rounding
+        relative, absolute, _ = self.rounding
         return Rounding(relative, relative, absolute, int(self.dynamics.lengths().max()))
 
 
@@ -72,7 +72,9 @@ def reduce(graph: Graph, rounding: Rounding, question: Question) -> Reduction:
     )
     # Each chance is a ratio of two sums of stored ones, and then goes into one more sum.
     relative = 2 * rounding.row + rounding.relative + (3 * rounding.terms + 8) * UNIT
-    padding = Padding(SAFETY * relative, SAFETY * rounding.absolute * longest_stay + TINY)
+    absolute = SAFETY * rounding.absolute * longest_stay
+    ceiling = 0.0 if dynamics.rewards.max() <= 0 and absolute < NEGLIGIBLE else np.inf
+    padding = Padding(SAFETY * relative, absolute + TINY, ceiling)
     return Reduction(dynamics, blocks, padding, node, origin[:n_pairs])
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen
 from steersman.core.errors import InputError
+from steersman.core.estimates import Estimate
 from steersman.core.rounding import weighted_means
 from steersman.models.base import Model
 from steersman.models.model import MDP
@@ -150,6 +151,17 @@ class Solution:
             choices[~self.model.is_terminal] = self.model.pair_actions[self._chosen]
         return frozen(choices)
 
+    @cached_property
+    def sampling_interval(self) -> Estimate | None:
+        """For an estimated model: a 95% interval for what `policy` really earns from the start.
+
+        It is for a policy that was not chosen on the same log. One that was, as by `solve`, owes
+        some of its value to luck, and may earn less. None for a horizon, an average or exploring.
+        """
+        from steersman.planning.sampling_error import sampling_interval
+
+        return sampling_interval(self)
+
     def value(self, state: Hashable) -> float:
         return float(self.values[self.model.states.index(state)])
 
@@ -184,6 +196,9 @@ class Solution:
         return q_frame(self)
 
     def __repr__(self) -> str:
+        if self.model.counts is not None:
+            about = self.sampling_interval or f"{self.start_value:.3g}"
+            return f"<Solution of an estimated model, with start value about {about}>"
         return f"<Solution with start value {self.start_value:.7g} ± {self.error_bound:.1e}>"
 
     def __str__(self) -> str:

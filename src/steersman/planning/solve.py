@@ -18,7 +18,7 @@ from steersman.planning.average import Average, solve_gain
 from steersman.planning.bellman import GREEDY
 from steersman.planning.chains import Chain
 from steersman.planning.checker import Tolerance
-from steersman.planning.discounted import method_name, solve_discounted
+from steersman.planning.discounted import METHODS, solve_discounted
 from steersman.planning.horizon import StepPolicy, solve_horizon
 from steersman.planning.solution import Criterion, Solution
 from steersman.planning.task import Task
@@ -163,7 +163,10 @@ def _solve(
     **common: Unpack[Common],
 ) -> Solution:
     ending = discount is None and (horizon is not None or until is not None)
-    gamma, method = checks.fraction("discount", 1 if ending else discount), method_name(method)
+    gamma, method = (
+        checks.fraction("discount", 1 if ending else discount),
+        checks.one_of("method", method, METHODS),
+    )
     rule, model = arguments.rule(epsilon, temperature), model.with_reward(reward)
     target = None if until is None else model.select(until)
     if terminal_values is not None and horizon is None:

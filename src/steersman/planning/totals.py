@@ -13,12 +13,14 @@ import numpy as np
 
 from steersman.core.arrays import Floats, Indices, Mask, first
 from steersman.core.progress import Progress
+from steersman.core.rounding import UNIT
 from steersman.models.dynamics import Dynamics, Rounding
 from steersman.models.rows import NO_REWARDS
 from steersman.planning.checker import Tolerance
 from steersman.planning.gains import component_gains
 from steersman.planning.graph import EndComponents, Graph
 from steersman.planning.reduction import Question, Reduction, lift, reduce
+from steersman.planning.shaping import shaped
 from steersman.planning.transient import Bounds, solve_transient
 
 
@@ -37,6 +39,7 @@ class Settled(NamedTuple):
     chosen: Indices
     question: Question
     doubtful: bool = False  # whether a cycle with rewards of both signs may break even
+    shaping: float = 0.0  # the largest h that the question's rewards were shaped by
 
 
 @dataclass
@@ -52,17 +55,24 @@ class Totals:
         return cls(Graph(dynamics), rounding, progress)
 
     def solve(self, settled: Settled, tolerance: Tolerance) -> Bounds:
-        values, chosen, question, _ = settled
+        values, chosen, question, *_ = settled
         if not question.pairs.any():
             return Bounds(values, values.copy(), chosen)
         problem = self.reduced(settled)
         found = solve_transient(problem, tolerance, self.progress)
         lift(self.graph, question, problem.origin[found.chosen[1:]], chosen)
         lower, upper = found.lower[problem.node], found.upper[problem.node]
+        if settled.shaping:
+            unsure = 4 * UNIT * (settled.shaping + np.maximum(upper, -lower)) * (problem.node > 0)
+            lower, upper = lower - unsure, upper + unsure
         return Bounds(lower + values, upper + values, chosen, found.iterations)
 
     def reduced(self, settled: Settled) -> Reduction:
-        problem = reduce(self.graph, self.rounding, settled.question)
+        row, relative, absolute, terms = self.rounding
+        absolute += 2 * (row + relative + (terms + 4) * UNIT) * settled.shaping
+        problem = reduce(
+            self.graph, Rounding(row, relative + UNIT, absolute, terms), settled.question
+        )
         if settled.doubtful:
             self._refuse_even_cycles(problem, settled.question)
         return problem
@@ -93,9 +103,26 @@ class Totals:
             pairs, free, doubtful = self._cycles(
                 rewards, goal, pairs, target is None, values, chosen
             )
+            if doubtful and target is not None and (level := self._levelled(rewards, pairs, goal)):
+                question, h = level
+                return Settled(values + h, chosen, question, True, float(abs(h).max()))
         stops = np.zeros(graph.n) if target is None and free is not None else NO_REWARDS
         question = Question(pairs, rewards, NO_REWARDS, goal, free, stops)
         return Settled(values, chosen, self._without_zeros(question, chosen), doubtful)
+
+    def _levelled(self, rewards: Floats, pairs: Mask, goal: Mask) -> tuple[Question, Floats] | None:
+        """To a policy that must arrive, a cycle that breaks even is only a free way round."""
+        graph, ends = self.graph, self.graph.end_components(pairs)
+        paying = graph.mask(ends.leader[graph.state_of[ends.pairs & (rewards > 0)]])[ends.leader]
+        if not paying.any():
+            return None
+        model = graph.dynamics._replace(rewards=rewards)
+        gains = component_gains(model, self.rounding, ends, paying, self.progress)
+        even = paying & (gains.upper >= 0)
+        if not (even.any() and (found := shaped(graph, rewards, ends, even, gains.bias))):
+            return None
+        inner = ends.pairs & (found[0] == 0)
+        return Question(pairs, found[0], NO_REWARDS, goal, graph.end_components(inner)), found[1]
 
     def _first_pairs(self) -> Indices:
         return self.graph.dynamics.state_ptr[:-1].copy()

@@ -51,6 +51,9 @@ def solve_transient(problem: Reduction, tolerance: Tolerance, progress: Progress
             upper = np.minimum(upper, _upper_bound(problem, padding, lower, search))
             if tolerance.excess(lower, upper) <= 1:
                 return Bounds(lower, upper, chosen, search.iterations)
+        if not (one_sign or np.isfinite(upper - lower).all()) and floor < sizes.max():
+            floor = float(sizes.max())  # a value near 0 may be the difference of large ones
+            continue
         if share == least:
             break
         share /= min(3 * tolerance.excess(lower, upper), 100)
@@ -70,8 +73,9 @@ def _upper_bound(
     for merged, node in _relaxations(problem, padding, lower, likely=search.was_slow):
         start, unused = np.zeros(merged.dynamics.n_states), np.empty(len(lower), np.uint32)
         start[node] = lower
-        raised = Padding._make(
-            max(own, ROOM * least) for own, least in zip(padding, merged.rounding, strict=True)
+        relative, absolute, ceiling = merged.rounding
+        raised = Padding(
+            max(padding.relative, ROOM * relative), max(padding.absolute, ROOM * absolute), ceiling
         )
         upper = search.run(merged, raised, start)
         if upper is not None and holds(merged.dynamics, merged.rounding, upper, unused):

@@ -26,7 +26,7 @@ EXCEL_ROWS = 1_048_575  # under the header
 
 def to_json(solution: Solution) -> bytes:
     model = solution.model
-    facts = {
+    facts: dict[str, Any] = {
         "criterion": solution.criterion.kind,
         "discount": solution.discount,
         "horizon": solution.criterion.horizon,
@@ -39,6 +39,13 @@ def to_json(solution: Solution) -> bytes:
         "start_value": solution.start_value,
         "rescaled_rows": model.rescaled,
     }
+    if model.counts is not None:
+        interval = solution.sampling_interval
+        facts |= {
+            "estimated_from_steps": float(model.counts.sum()),
+            "error_bound_is_for": "the estimate only",
+        }
+        facts["sampling_interval"] = None if interval is None else [interval.low, interval.high]
     return with_frames(facts, states=solution.to_frame())
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from steersman.core.arrays import owners, pointers
+from steersman.core.arrays import Floats, Integers, owners, pointers
 from steersman.core.threads import before_using_polars
 from steersman.models.base import Model
 from steersman.models.model import MDP
@@ -18,7 +18,7 @@ from steersman.planning.solution import Solution
 
 
 def solution_frame(solution: Solution) -> pl.DataFrame:
-    model, states = solution.model, _names(solution.model.states)
+    model, states = solution.model, names_series(solution.model.states)
     frame = pl.DataFrame(
         {
             "state": states,
@@ -32,7 +32,7 @@ def solution_frame(solution: Solution) -> pl.DataFrame:
     if not isinstance(model, MDP):
         nothing = pl.lit(None, pl.String), pl.lit([], pl.List(pl.String))
         return frame.with_columns(action=nothing[0], best_actions=nothing[1])
-    actions, best = _names(model.actions), solution.is_best
+    actions, best = names_series(model.actions), solution.is_best
     choices = pl.Series(solution.choices).replace(-1, None)
     tied = pl.DataFrame({"s": model.pair_states[best], "a": actions[model.pair_actions[best]]})
     lists = tied.group_by("s", maintain_order=True).agg("a")["a"]
@@ -50,9 +50,9 @@ def q_frame(solution: Solution) -> pl.DataFrame:
 
 def pair_frame(model: Model, **columns: Any) -> pl.DataFrame:
     """A row for each state-action pair."""
-    names = {"state": _names(model.states)[model.pair_states]}
+    names = {"state": names_series(model.states)[model.pair_states]}
     if isinstance(model, MDP):
-        names["action"] = _names(model.actions)[model.pair_actions]
+        names["action"] = names_series(model.actions)[model.pair_actions]
     return pl.DataFrame(names | columns)
 
 
@@ -62,21 +62,41 @@ def model_frame(model: Model) -> pl.DataFrame:
     ptr, outcomes = rows.outcomes()
     pairs = owners(ptr)
     rewards = rows.rewards[outcomes] if len(rows.rewards) else dynamics.rewards[pairs]
+    seen = (
+        {}
+        if model.counts is None
+        else {"count": pl.Series(model.counts[pairs] * rows.probabilities[outcomes]).round(6)}
+    )
     return pair_frame(model)[pairs].with_columns(
-        next_state=_names(model.states)[rows.successors[outcomes]],
+        next_state=names_series(model.states)[rows.successors[outcomes]],
         probability=rows.probabilities[outcomes],
         **{"cost" if model.costs else "reward": pl.Series(rewards)},
+        **seen,
     )
+
+
+def log_frame(model: Model, parts: list[tuple[Integers, Floats]], acts: bool) -> pl.DataFrame:
+    """From parts with the episode, the step, the pair and the next state, and the reward."""
+    states, frames = names_series(model.states), []
+    pairs = (
+        pair_frame(model).select("state", "action") if acts else pair_frame(model).select("state")
+    )
+    for (episode, step, pair, successor), rewards in parts:
+        paid = {"cost" if model.costs else "reward": rewards}
+        after = {"next_state": states.gather(successor), "terminated": model.is_terminal[successor]}
+        when = {"episode": episode.astype(np.int64), "step": step.astype(np.int64)}
+        frames.append(pl.DataFrame(when | pairs[pair].to_dict() | paid | after))
+    return pl.concat(frames)
 
 
 def induced_frame(policy: Policy) -> pl.DataFrame:
     """The outcomes of an MDP, each weighted by the chance of its action."""
     chances = pl.Series(np.repeat(policy.probabilities, policy.mdp.dynamics.lengths()))
     frame = model_frame(policy.mdp).with_columns(pl.col("probability") * chances)
-    return frame.filter(chances > 0).drop("action")
+    return frame.filter(chances > 0).drop("action", "count", strict=False)
 
 
-def _names(names: Names) -> pl.Series:
+def names_series(names: Names) -> pl.Series:
     """Whole numbers stay numbers. Any other name, such as a tuple, becomes its text."""
     before_using_polars()
     if names.numbered:

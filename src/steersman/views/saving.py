@@ -49,6 +49,7 @@ def losses(model: Model, path: Path) -> list[str]:
             "the chances of the start states": np.ptp(start) > 0,
             "the spread of a reward about its mean": len(model.dynamics.rows.rewards) > 0,
             "the advice to minimise": model.costs,
+            "the counts, or that it is an estimate": model.counts is not None,
         }
     else:
         usual = np.array_equal(model.start > 0, ~model.is_terminal) and np.ptp(start) == 0

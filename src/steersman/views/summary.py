@@ -36,6 +36,8 @@ def about_model(model: Model) -> Iterable[tuple[str, str]]:
     yield "Model", f"{'MDP' if isinstance(model, MDP) else 'MRP'} with {', '.join(sizes)}"
     if model.is_terminal.any():
         yield "Terminal", some_states(model, model.is_terminal)
+    if model.counts is not None:
+        yield "Estimated", f"from {count(round(model.counts.sum()), 'step')}"
     if model.rescaled:
         yield "Rescaled", f"{count(model.rescaled, 'row')} of probabilities, to sum to exactly 1"
 
@@ -59,6 +61,9 @@ def _about_answer(solution: Solution, style: str) -> Iterable[tuple[str, str]]:
         )
     yield "Method", f"{solution.method}, {count(solution.iterations, 'iteration')}"
     yield "Start value", f"{solution.start_value:{style}} ({start(model)})"
+    if model.counts is not None:
+        yield from _about_sampling(solution, chooses)
+        return
     share = _relative_error(solution) if style.endswith("g") else None
     relative = "" if share is None else f", and {rounded_up(share)} of each value"
     yield "Error bound", f"{rounded_up(solution.error_bound)}, proven for every state{relative}"
@@ -72,6 +77,24 @@ def _about_answer(solution: Solution, style: str) -> Iterable[tuple[str, str]]:
             "Policy",
             f"loses at most {rounded_up(solution.loss_bound)} against the optimum{first}",
         )
+
+
+def _about_sampling(solution: Solution, chooses: bool) -> Iterable[tuple[str, str]]:
+    """The solver's own error is far smaller, and must not pass for the real one."""
+    interval = solution.sampling_interval
+    size = (
+        "is not known for this criterion"
+        if interval is None
+        else f"± {interval.high - interval.value:.2g} at 95%"
+    )
+    yield "Sampling error", size
+    if chooses:
+        yield (
+            "Beware",
+            "the policy was chosen on this log, so it may earn less even than that allows",
+        )
+    solved = "" if solution.converged else "; not converged"
+    yield "Solver's error", f"{rounded_up(solution.error_bound)}, for the estimate only{solved}"
 
 
 def _meaning(solution: Solution, under: str) -> str:
@@ -136,6 +159,9 @@ def _state_row(solution: Solution, s: int, style: str) -> list[str]:
 def number_style(solution: Solution) -> str:
     """A format with the decimals that are proven: up to six, or a few more than were asked for."""
     values = abs(solution.values[np.isfinite(solution.values)])
+    if solution.model.counts is not None:
+        interval = solution.sampling_interval
+        return _style(values, interval.se / 10) if interval and interval.se else "z.3g"
     least = values.min(where=values > 0, initial=math.inf)
     if least < 1e-4 and _relative_error(solution) <= 1e-6:
         return "z.6g"  # each is as exact as its size, however small
@@ -143,7 +169,7 @@ def number_style(solution: Solution) -> str:
 
 
 def _relative_error(solution: Solution) -> float:
-    inexact = solution.lower < solution.upper
+    inexact = (solution.lower < solution.upper) & (abs(solution.values) > 1e-270)
     with np.errstate(all="ignore"):
         shares = half_widths(solution.lower, solution.upper) / abs(solution.values)
     return float(shares.max(where=inexact, initial=0.0))

@@ -77,6 +77,9 @@ class Table:
         """The columns that `OTHERS` stood for."""
         return [name for name in self._frame.columns if name not in self._schema.columns]
 
+    def cells(self, column: str) -> pl.Series:
+        return self._frame[column]
+
     def title(self, column: str) -> str:
         return self.header.cells[self.header.found[column][0]]
 

@@ -1,11 +1,12 @@
 """Grid worlds. A state is (row, column), counted from the top left."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from steersman.core.errors import InputError, quoted
-from steersman.models.examples import tabulate
+from steersman.models.examples import at_least, tabulate
 from steersman.models.model import MDP
 
 MOVES = {"N": (-1, 0), "E": (0, 1), "S": (1, 0), "W": (0, -1)}
@@ -89,3 +90,32 @@ def grid_4x4() -> MDP:
 def grid_4x3() -> MDP:
     """Russell and Norvig's slippery world (third edition, figure 17.1)."""
     return grid("...G\n.#.X\nS...", step=-0.04, slip=0.2, ends={"G": 1.0, "X": -1.0})
+
+
+def lattice(side: int = 10**7, away: int = 4, slip: float = 0.2) -> dict[str, Any]:
+    """The arguments of `search` for a cube of side³ cells, in which to find a corner.
+
+    Each move costs 1, and with chance `slip` goes in any of the six directions instead. The start
+    is `away` cells from the corner along each axis.
+    """
+    at_least(1, side=side - away)
+    moves = {
+        f"{name}{'+-'[way < 0]}": (axis, way) for axis, name in enumerate("xyz") for way in (-1, 1)
+    }
+
+    def outcomes(
+        cell: tuple[int, ...], meant: str
+    ) -> Iterator[tuple[float, tuple[int, ...], float]]:
+        for move, (axis, way) in moves.items():
+            after = *cell[:axis], min(max(cell[axis] + way, 0), side - 1), *cell[axis + 1 :]
+            yield slip / 6 + (1 - slip) * (move == meant), after, -1.0
+
+    return {
+        "start": (away,) * 3,
+        "actions": lambda cell: list(moves) if any(cell) else [],
+        "outcomes": outcomes,
+        "discount": 1,
+        # A move gains one cell at best and, if it is meant to, at least 1 − 1.5·slip on average.
+        "lower": lambda cell: -sum(cell) / (1 - 1.5 * slip),
+        "upper": lambda cell: -sum(cell),
+    }

@@ -1,0 +1,1 @@
+"""Deciding from samples of a process."""

@@ -1,0 +1,165 @@
+"""The rules that learn q (Sutton and Barto, sections 5.4 and 6.4 to 6.6).
+
+Each moves q(s, a) towards a target. Where an episode was cut off rather than ended, the target
+counts what is expected of the state that it had reached.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from steersman.core import exploration
+from steersman.core.arrays import Floats, Indices
+from steersman.core.exploration import best_action, towards
+from steersman.core.jit import inline, signed
+from steersman.core.rounding import dot
+from steersman.core.schedules import Schedule
+from steersman.learning.sampling import draw
+from steersman.learning.sources import Learner
+
+MEMORY = 100.0  # the largest m in the default step size
+RECENCY = 6  # Monte Carlo weighs a return by this power of its episode's number
+
+
+@inline
+def bootstrapping_step(discount: float, visits: float) -> float:
+    """m / (m + n), with m = 2/(1 − γ). With 1/n, a target that rests on q converges very slowly."""
+    return 1 / (1 + visits * max((1 - discount) / 2, 1 / MEMORY))
+
+
+class Control(Learner):
+    """`exploring` gives ε or, if `softly`, the temperature. A `stepping` of 0 means the default."""
+
+    def __init__(
+        self,
+        state_ptr: Indices,
+        discount: float,
+        horizon: int,
+        sign: float,
+        exploring: Schedule,
+        softly: bool,
+        stepping: Schedule,
+    ) -> None:
+        super().__init__(state_ptr, discount, horizon)
+        self.sign, self.exploring, self.softly, self.stepping = sign, exploring, softly, stepping
+        self.q, self.visits = np.zeros((2, state_ptr[-1]))
+        self.chances, self.pair = np.zeros(np.diff(state_ptr).max()), 0
+        self.exploration, self.size = 0.0, 0.0  # of this episode
+
+    def default_step(self, pair: int) -> float:
+        return bootstrapping_step(self.discount, self.visits[pair])
+
+    def begin(self, state: int) -> int:
+        self.episode, self.step = self.episode + 1, 0
+        self.exploration, self.size = (
+            self.exploring.at(self.episode),
+            self.stepping.at(self.episode),
+        )
+        self.pair = self.choose(state)
+        return self.pair
+
+    def observe(self, reward: float, state: int, ended: bool, cut: bool) -> int:
+        pair, self.step = self.pair, self.step + 1
+        self.update(
+            pair, self.sign * reward + (0.0 if ended else self.discount * self.ahead(state))
+        )
+        self.pair = -1 if ended or cut else self.choose(state)
+        return self.pair
+
+    def ahead(self, state: int) -> float:
+        """What the next state is taken to be worth."""
+        raise NotImplementedError
+
+    def update(self, pair: int, target: float) -> None:
+        size = self.size or self.default_step(pair)
+        self.q[pair], self.visits[pair] = towards(self.q[pair], target, size), self.visits[pair] + 1
+
+    def choose(self, state: int) -> int:
+        first, q = signed(self.state_ptr[state]), self.q[self.of(state)]
+        if self.softly:
+            self.weigh(q)
+            return first + draw(self.chances[: len(q)], self.rng)
+        if self.rng.random() < self.exploration:
+            return first + self.rng.integers(len(q))
+        return first + max(best_action(q, self.rng), 0)
+
+    def of(self, state: int) -> slice:
+        return slice(self.state_ptr[state], self.state_ptr[state + 1])
+
+    def weigh(self, q: Floats) -> None:
+        """Fill `chances` with the exploring policy."""
+        if self.softly:
+            exploration.softmax(q, max(self.exploration, 1e-300), self.chances)
+        else:
+            exploration.epsilon_greedy(q, self.exploration, 0.0, self.chances)
+
+    def expected(self, state: int) -> float:
+        q = self.q[self.of(state)]
+        self.weigh(q)
+        return dot(q, self.chances)
+
+
+class QLearning(Control):
+    """r + γ max q(s', a')."""
+
+    def ahead(self, state: int) -> float:
+        q, best = self.q[self.of(state)], -np.inf
+        for a in range(len(q)):
+            best = max(best, q[a])
+        return best
+
+
+class ExpectedSarsa(Control):
+    """r + γ Σ π(a' | s') q(s', a')."""
+
+    def ahead(self, state: int) -> float:
+        return self.expected(state)
+
+
+class Sarsa(Control):
+    """r + γ q(s', a'), for the action that is then taken."""
+
+    def observe(self, reward: float, state: int, ended: bool, cut: bool) -> int:
+        pair, self.step = self.pair, self.step + 1
+        self.pair = -1 if ended else self.choose(state)
+        self.update(
+            pair, self.sign * reward + (0.0 if ended else self.discount * self.q[self.pair])
+        )
+        return self.pair
+
+
+class MonteCarlo(Control):
+    """The return G, at every visit, once the episode is over."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.pairs, self.rewards = np.zeros(self.horizon, np.int64), np.zeros(self.horizon)
+        self.weights = np.zeros(len(self.q))
+
+    def default_step(self, pair: int) -> float:
+        """A weighted mean. Old returns are those of a worse policy, and in a plain mean they would
+        hold down the actions that are now seldom tried."""
+        weight = float(self.episode) ** RECENCY
+        self.weights[pair] += weight
+        return float(weight / self.weights[pair])
+
+    def observe(self, reward: float, state: int, ended: bool, cut: bool) -> int:
+        self.pairs[self.step], self.rewards[self.step] = self.pair, self.sign * reward
+        self.step += 1
+        if ended or cut:
+            gain = 0.0 if ended else self.expected(state)
+            for t in range(self.step - 1, -1, -1):
+                gain = self.rewards[t] + self.discount * gain
+                self.update(self.pairs[t], gain)
+        self.pair = -1 if ended or cut else self.choose(state)
+        return self.pair
+
+
+RULES: dict[str, type[Control]] = {
+    "monte-carlo": MonteCarlo,
+    "sarsa": Sarsa,
+    "expected-sarsa": ExpectedSarsa,
+    "q-learning": QLearning,
+}

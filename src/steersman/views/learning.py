@@ -1,0 +1,116 @@
+"""What was learnt or estimated, as frames and as text."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from steersman.core.arrays import owners
+from steersman.core.errors import printable
+from steersman.core.estimates import Estimate
+from steersman.learning.sources import GymSource
+from steersman.models.base import Model
+from steersman.models.model import MDP
+from steersman.views.frames import names_series, pair_frame
+from steersman.views.summary import FIRST_ROWS, MAX_ROWS, about_model, count, start
+from steersman.views.text import aligned, chart
+
+if TYPE_CHECKING:
+    from steersman.learning.learn import Learnt
+    from steersman.learning.markov import MarkovTest
+    from steersman.learning.prediction import Prediction
+
+THIN = 10  # steps; a pair with fewer is barely known
+STRETCHES = 60  # of episodes, whose means are charted
+
+
+def learnt_frame(learnt: Learnt) -> pl.DataFrame:
+    """Its columns state, action and probability make it a table of the policy."""
+    source, chosen = learnt.source, np.zeros(len(learnt.q))
+    chosen[learnt.greedy_pairs] = 1
+    columns = {"q": learnt.q, "visits": learnt.visits, "probability": chosen}
+    if not isinstance(source, GymSource):
+        assert source.model is not None
+        return pair_frame(source.model, **columns)
+    states, actions = (
+        names_series(source.states)[owners(source.state_ptr)],
+        np.resize(source.actions, len(chosen)),
+    )
+    return pl.DataFrame({"state": states, "action": actions} | columns)
+
+
+def learnt_summary(learnt: Learnt) -> str:
+    curve, runs = learnt.curve, len(learnt.runs)
+    episodes = f"{count(len(curve), 'episode')}, {learnt.cut_off.mean():.0%} of them cut off"
+    facts = [
+        ("Method", f"{learnt.method}, at discount {learnt.discount!r}"),
+        ("Episodes", episodes + (f", in each of {runs:,} runs" if runs > 1 else "")),
+        (
+            "Tried",
+            f"{np.count_nonzero(learnt.visits):,} of {count(len(learnt.q), 'state-action pair')}",
+        ),
+    ]
+    if learnt.optimum is None:
+        facts.append(
+            ("Loss", "not known, as the model is not; q is an estimate with no proven bound")
+        )
+    else:
+        over_runs = f"; {learnt.mean_loss} over the runs" if runs > 1 else ""
+        best = f"the optimum's {learnt.optimum.start_value:.6g}"
+        facts.append(("Loss", f"{learnt.loss:.4g} from the start, against {best}{over_runs}"))
+    means = np.array([part.mean() for part in np.array_split(curve, min(STRETCHES, len(curve)))])
+    frame = learnt_frame(learnt).filter(pl.col("probability") > 0, pl.col("visits") > 0)
+    rows = [[printable(s), printable(a), f"{q:.5g}", f"{n:,}"] for s, a, q, n, _ in _head(frame)]
+    table = aligned([["state", "action", "q", "visits"], *rows], right=[2, 3])
+    drawn = chart(means.repeat(-(-len(curve) // len(means)))[: len(curve)], "episodes")
+    return "\n".join(
+        [*aligned(facts), "", "Reward of an episode", *drawn, "", *table, *_more(frame)]
+    )
+
+
+def prediction_frame(prediction: Prediction) -> pl.DataFrame:
+    columns = {name: getattr(prediction, name) for name in ("low", "high", "se", "visits")}
+    states = names_series(prediction.states)
+    return pl.DataFrame({"state": states, "value": prediction.values} | columns).fill_nan(None)
+
+
+def prediction_summary(prediction: Prediction) -> str:
+    frame = prediction_frame(prediction).filter(pl.col("visits") > 0).fill_null(float("nan"))
+    rows = [[printable(s), str(Estimate(*numbers)), f"{n:,}"] for s, *numbers, n in _head(frame)]
+    meaning = "of the spread only; TD has a bias too" if prediction.method == "td" else "95%"
+    facts = [
+        ("Method", prediction.method),
+        ("Cut off", count(prediction.cut_off, "episode")),
+        ("Intervals", meaning),
+    ]
+    return "\n".join(
+        [
+            *aligned(facts),
+            "",
+            *aligned([["state", "value", "visits"], *rows], right=[2]),
+            *_more(frame),
+        ]
+    )
+
+
+def estimate_summary(model: Model, test: MarkovTest) -> str:
+    counts = model.counts if model.counts is not None else np.zeros(1)
+    what = "state-action pairs" if isinstance(model, MDP) else "states"
+    thin = f"{np.count_nonzero(counts < THIN):,} of {len(counts):,} {what} have under {THIN} steps"
+    facts = [
+        *about_model(model),
+        ("Start", start(model)),
+        ("Thin data", thin),
+        ("Markov test", printable(test)),
+    ]
+    return "\n".join(aligned(facts))
+
+
+def _head(frame: pl.DataFrame) -> list[tuple]:  # type: ignore[type-arg]
+    return frame.head(len(frame) if len(frame) <= MAX_ROWS else FIRST_ROWS).rows()
+
+
+def _more(frame: pl.DataFrame) -> list[str]:
+    return [f"... {len(frame) - FIRST_ROWS:,} more states ..."] * (len(frame) > MAX_ROWS)
