@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from steersman import bandits, examples
-    from steersman.core.errors import InputError, NotConverged
+    from steersman.core.errors import InputError, NotConverged, StoreError
     from steersman.core.schedules import ExponentialDecay, LinearDecay
     from steersman.formats.files import load
     from steersman.learning.estimation import cautious_policy, estimate, logged_policy
@@ -41,6 +41,7 @@ __all__ = [
     "NotConverged",
     "Policy",
     "Solution",
+    "StoreError",
     "bandits",
     "cautious_policy",
     "chain",
@@ -67,7 +68,7 @@ __all__ = [
 
 # Numba, SciPy and Polars take most of a second to import, so each name waits for its first use.
 _HOMES = {
-    "core.errors": ("InputError", "NotConverged"),
+    "core.errors": ("InputError", "NotConverged", "StoreError"),
     "core.schedules": ("ExponentialDecay", "LinearDecay"),
     "learning.estimation": ("cautious_policy", "estimate", "logged_policy"),
     "learning.learn": ("learn",),

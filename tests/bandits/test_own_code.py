@@ -57,7 +57,7 @@ def test_weights_and_posteriors_give_probabilities():
             return turn.rng.normal(self.means[arm], 1)
 
         def posterior(self, turn):
-            return stats.norm(self.means, 1)
+            return b.StudentT(self.means.copy(), np.ones(2))
 
     for policy, first in (Rare(), 1 / 3), (Guess(), stats.norm.cdf(0.5**0.5)):
         assert_allclose(policy.start(2).fit(None, [0], [1]).probabilities()[0], first, atol=1e-7)

@@ -6,12 +6,16 @@
 0.8
 """
 
+from steersman.bandits.beliefs import Beta, StudentT
 from steersman.bandits.environment import Adversary, Environment
 from steersman.bandits.environments.adversaries import Adaptive, Oblivious
 from steersman.bandits.environments.changing import Drifting, Switching
 from steersman.bandits.environments.contextual import Labelled, LinearArms
 from steersman.bandits.environments.knapsack import Knapsack
 from steersman.bandits.environments.stationary import Bernoulli, Gaussian, Testbed
+from steersman.bandits.live.agent import Agent
+from steersman.bandits.live.assessment import Assessment, assess, replay
+from steersman.bandits.live.decisions import Decision
 from steersman.bandits.player import Player
 from steersman.bandits.policies.bayes_optimal import BayesOptimal
 from steersman.bandits.policies.gittins import Gittins, gittins_index
@@ -34,10 +38,14 @@ __all__ = [
     "UCB",
     "Adaptive",
     "Adversary",
+    "Agent",
+    "Assessment",
     "BayesOptimal",
     "Bernoulli",
+    "Beta",
     "BetaThompson",
     "Comparison",
+    "Decision",
     "Drifting",
     "Environment",
     "EpsilonGreedy",
@@ -64,6 +72,7 @@ __all__ = [
     "Result",
     "Run",
     "Softmax",
+    "StudentT",
     "Sweep",
     "Switching",
     "Testbed",
@@ -71,9 +80,11 @@ __all__ = [
     "TsallisINF",
     "Turn",
     "WeightPolicy",
+    "assess",
     "compare",
     "gittins_index",
     "play",
+    "replay",
     "simulate",
     "sweep",
 ]

@@ -84,7 +84,7 @@ class Player:
         try:
             drew, weights = self._run(_weigh), self._turn.scores.copy()
             if isinstance(policy, ThompsonPolicy):
-                return policy.chances(self._turn)
+                return policy.posterior(self._turn).chance_of_best(self._turn.available)
         finally:
             self._memory[:] = saved
         if drew or not 0 < weights.sum() < math.inf:

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from steersman.bandits.beliefs import Beta, StudentT
 from steersman.bandits.problem import Problem, Turn
-from steersman.bandits.quadrature import chance_of_best
 from steersman.core import checks, user_code
-from steersman.core.arrays import Floats
 from steersman.core.compiled import Compiled, fresh
 from steersman.core.errors import InputError, quoted
 from steersman.core.exploration import LOWEST, best_action, epsilon_greedy, towards, weighted_action
@@ -30,6 +29,7 @@ class Policy(Compiled):
 
     reward_range = (-math.inf, math.inf)  #: the rewards that it can learn from
     binary = False  #: whether it can learn only from 0 and 1
+    contextual = False  #: whether it reads `turn.context`
     needs_probability = False  #: whether `learn` reads `turn.probability`
 
     def __init_subclass__(cls) -> None:
@@ -59,6 +59,28 @@ class Policy(Compiled):
         self.pulls[arm] += 1
         self.sums[arm] += reward
         self.means[arm] = self.sums[arm] / self.pulls[arm]
+
+    def unlearn(self, arm: int, reward: float, turn: Turn, since: float) -> None:
+        """Take back a default, learnt so many rewards ago. The real reward is learnt next."""
+        self.untally(arm, self.unit(reward), self.kept(since))
+
+    def untally(self, arm: int, reward: float, weight: float) -> None:
+        self.total, self.pulls[arm] = self.total - weight, max(self.pulls[arm] - weight, 0.0)
+        self.sums[arm] -= weight * reward
+
+    def unit(self, reward: float) -> float:
+        """The reward as it is tallied."""
+        return reward
+
+    def kept(self, since: float) -> float:
+        """The weight that a reward still has, so many rewards later."""
+        return 1.0
+
+    def welcome(self, known: int, problem: Problem) -> None:
+        """In Python: arms have been added after the first `known`, whose arrays were kept.
+
+        Its numbers are then arrays of one.
+        """
 
     def accepts(self, reward: float) -> bool:
         low, high = self.reward_range
@@ -133,13 +155,9 @@ class IndexPolicy(Policy):
 class ThompsonPolicy(IndexPolicy):
     """Each `score` is an independent draw from what is believed of the arm's mean."""
 
-    def posterior(self, turn: Turn) -> Any:
-        """In Python: the distributions of the scores, as one of SciPy's with a row for each arm."""
+    def posterior(self, turn: Turn) -> Beta | StudentT:
+        """In Python, after `rank`: the distributions of the scores, in arrays of their own."""
         raise InputError(f"{self} needs a method `posterior` to state its probabilities")
-
-    def chances(self, turn: Turn) -> Floats:
-        """In Python: the chance that each arm scores highest."""
-        return chance_of_best(self.posterior(turn), turn.available)
 
 
 class WeightPolicy(Policy):
@@ -227,6 +245,9 @@ class Forgetful(Policy):
                 kept = self.discount if self.pulls[arm] > 1e-100 else 1.0  # never underflow
                 self.pulls[arm] *= kept
                 self.sums[arm] *= kept
+
+    def kept(self, since: float) -> float:
+        return float(self.discount**since)
 
     def changed_by(self, arm: int) -> range:
         """The arms whose counts change with a reward for `arm`."""

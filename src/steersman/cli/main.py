@@ -6,8 +6,8 @@ import sys
 
 import typer
 
-from steersman.cli import bandits, learning, models, planning
-from steersman.core.errors import InputError, NotConverged, printable
+from steersman.cli import bandits, learning, live, models, planning
+from steersman.core.errors import InputError, NotConverged, StoreError, printable
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
@@ -28,6 +28,8 @@ app.command()(learning.estimate)
 app.command()(learning.learn)
 app.command()(bandits.play)
 app.command()(bandits.compare)
+app.add_typer(live.live, name="live")
+app.command()(live.assess)
 
 
 def main(args: list[str] | None = None) -> int:
@@ -38,7 +40,7 @@ def main(args: list[str] | None = None) -> int:
         code: int = app(args or ["--help"], prog_name="steersman", standalone_mode=False) or 0
     except typer.TyperException as error:
         return _fail(error.format_message(), BAD_INPUT)
-    except InputError as error:
+    except (InputError, StoreError) as error:
         return _fail(str(error), BAD_INPUT)
     except OSError as error:
         return _fail(f"{error.filename or 'the output'}: {error.strerror or error}", BAD_INPUT)

@@ -1,4 +1,4 @@
-"""The two ways in which a call can fail, and how users' text goes into a message."""
+"""The ways in which a call can fail, and how users' text goes into a message."""
 
 from __future__ import annotations
 
@@ -34,3 +34,8 @@ def listed(values: Iterable[object], most: int = 12) -> str:
 def printable(name: object) -> str:
     """A name as typed, except that no control character reaches the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e]", lambda c: ascii(c[0])[1:-1], str(name))
+
+
+class StoreError(OSError):
+    """A store could not be read or written. The call that raised this took no effect, unless the
+    connection was lost just as it committed."""

@@ -37,7 +37,7 @@ def read_labelled(source: Any, label: str) -> tuple[Floats, Any, list[str]]:
     kinds = np.array(names)
     if all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", str(name)) for name in names):  # 1.0 is 1
         kinds = kinds.astype(float)
-    return np.hstack([_features(table, column) for column in columns]), kinds[labels], notes
+    return np.hstack([feature(table, column) for column in columns]), kinds[labels], notes
 
 
 def _real_columns(table: Table, titles: str) -> tuple[list[str], list[str]]:
@@ -61,7 +61,7 @@ def _counts_rows(table: Table, column: str) -> bool:
     return len(names) == len(table) and not decimals
 
 
-def _features(table: Table, column: str) -> Floats:
+def feature(table: Table, column: str) -> Floats:
     if table.is_numeric(column):
         return _finite(table, column)[:, None]
     names, (codes,) = table.names(column)

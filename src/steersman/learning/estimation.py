@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+import unicodedata
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import polars as pl
 
 from steersman.core import checks
 from steersman.core.arrays import Integers, Mask, as_indices, frozen, pointers
-from steersman.core.errors import InputError, listed
+from steersman.core.errors import InputError, listed, quoted
 from steersman.formats.logs import Log, read_log
 from steersman.models.base import Model, one_or_many
 from steersman.models.draft import Draft
@@ -61,7 +62,7 @@ def of_log(log: Log, terminal: Iterable[Hashable] | None) -> MDP | MRP:
         )
     if not kept.any():
         raise log.table.error(None, "every step leads on to a state that is never left")
-    notes = log.table.notes
+    notes = (*log.table.notes, *_lookalikes(log.states), *_lookalikes(log.actions))
     if unknown:
         lost = f"{int(n[~kept & ~ends[s]].sum()):,} step(s) into {len(unknown):,} state(s)"
         notes += (f"left out {lost} of which nothing is known: {listed(unknown)}",)
@@ -71,6 +72,16 @@ def of_log(log: Log, terminal: Iterable[Hashable] | None) -> MDP | MRP:
     starts = np.bincount(log.state[~log.follows], minlength=len(known))[known]
     model = (MDP if log.actions else MRP).from_draft(draft)
     return model.with_sampled_start(starts) if starts.any() else model
+
+
+def _lookalikes(names: Names) -> Iterator[str]:
+    """A slip in one row of a log makes a state or an action of its own."""
+    firsts: dict[str, str] = {}
+    for name in names if len(names) and isinstance(names[0], str) else ():
+        key = "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+        if firsts.setdefault(key, name) != name:
+            yield f"{quoted(firsts[key])} and {quoted(name)} look alike, but count as different"
+            return
 
 
 def _ends(log: Log, terminal: Iterable[Hashable] | None) -> tuple[list[Any], Integers, Mask]:

@@ -53,6 +53,10 @@ class BayesOptimal(IndexPolicy):
         self.tally(arm, reward)
         self.counts[2 * arm + (reward == 0)] += 1
 
+    def unlearn(self, arm: int, reward: float, turn: Turn, since: float) -> None:
+        self.untally(arm, reward, 1.0)
+        self.counts[2 * arm + (reward == 0)] -= 1
+
 
 @functools.lru_cache(maxsize=1)
 def _solve(arms: int, horizon: int, alpha: float, beta: float) -> tuple[Floats, Integers]:

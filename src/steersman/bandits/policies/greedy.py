@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from steersman.bandits.policy import Estimating, IndexPolicy
 from steersman.bandits.problem import Problem, Turn
 from steersman.core import checks
@@ -19,6 +21,9 @@ class Greedy(Estimating, IndexPolicy):
     def setup(self, problem: Problem) -> None:
         super().setup(problem)
         self.leader, self.rival = 0, math.inf  # no other arm's estimate is above `rival`
+
+    def welcome(self, known: int, problem: Problem) -> None:
+        np.asarray(self.rival).fill(math.inf)
 
     def score(self, arm: int, turn: Turn) -> float:
         return float(self.means[arm])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from steersman.bandits.beliefs import StudentT
 from steersman.bandits.policy import IndexPolicy, ThompsonPolicy
 from steersman.bandits.problem import Problem, Turn
 from steersman.core import checks
@@ -35,6 +36,7 @@ class _Linear(IndexPolicy):
 
     alpha: float
     ridge: float
+    contextual = True
 
     def __post_init__(self) -> None:
         checks.not_negative("alpha", self.alpha)
@@ -62,7 +64,7 @@ class _Linear(IndexPolicy):
         self.origin, self.low, self.high, self.ranges, self.x, self.gain = np.zeros((6, size))
         self.spreads = np.zeros(arms * size)  # Sᵀx for each arm
         self.centres, self.widths = np.zeros(arms), np.zeros(arms)
-        self.first_reward, self.surprise = 0.0, 0.0
+        self.begun, self.first_reward, self.surprise = False, 0.0, 0.0
 
     def survey(self, turn: Turn) -> None:
         """Each arm's expected reward in `centres`, and `alpha` deviations of it in `widths`.
@@ -84,15 +86,29 @@ class _Linear(IndexPolicy):
             self.widths[arm] = self.alpha * noise * math.sqrt(level * dot(spread, spread))
 
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
-        if not self.total:
-            self.first_reward = reward
+        if not self.begun:
+            self.begun, self.first_reward = True, reward
             for j in range(len(turn.context)):
                 self.origin[j + 1] = turn.context[j]
         self.tally(arm, reward)
         self._measure(turn.context)
         if self._widen():
             self._measure(turn.context)
-        self.surprise += self._observe(arm, reward - self.first_reward)
+        self.surprise += self._observe(arm, reward - self.first_reward, 1.0)
+
+    def unlearn(self, arm: int, reward: float, turn: Turn, since: float) -> None:
+        self.untally(arm, reward, 1.0)
+        self._measure(turn.context)
+        self.surprise = max(
+            self.surprise + self._observe(arm, reward - self.first_reward, -1.0), 0.0
+        )
+
+    def welcome(self, known: int, problem: Problem) -> None:
+        size, varied = len(self.x), np.flatnonzero(self.ranges)
+        for arm in range(known, problem.arms):
+            self.roots[varied, arm * size + varied] = SPAN / (
+                np.sqrt(self.ridge * (size - 1)) * self.ranges[varied]
+            )
 
     def _measure(self, context: Floats) -> None:
         self.x[0] = 1.0
@@ -112,13 +128,16 @@ class _Linear(IndexPolicy):
                 self.x[j] = math.sqrt(self.ridge * (size - 1) * (now**2 - before**2)) / SPAN
                 for arm in range(len(self.widths)):
                     if before:
-                        self._observe(arm, 0.0)
+                        self._observe(arm, 0.0, 1.0)
                     else:
                         self.roots[j, arm * size + j] = 1 / self.x[j]
         return grown
 
-    def _observe(self, arm: int, y: float) -> float:
-        """Condition one arm on weights · x = y + noise. Returns the squared, scaled surprise."""
+    def _observe(self, arm: int, y: float, noise: float) -> float:
+        """Condition one arm on weights · x = y + noise. Returns the squared, scaled surprise.
+
+        A `noise` of −1 in place of 1 takes an observation back.
+        """
         size = len(self.x)
         own = slice(arm * size, (arm + 1) * size)
         spread = self.spreads[own]
@@ -127,8 +146,8 @@ class _Linear(IndexPolicy):
             if self.x[j]:
                 y -= self.x[j] * self.weights[j, arm]
                 _add(spread, self.x[j], self.roots[j][own])
-        variance = 1 + dot(spread, spread)
-        shrink = 1 / (variance + math.sqrt(variance))
+        variance = noise + dot(spread, spread)
+        shrink = 1 / (variance + noise * math.sqrt(noise * variance))
         for j in range(size):
             gain = dot(self.roots[j][own], spread)
             self.weights[j, arm] += gain * (y / variance)
@@ -159,10 +178,8 @@ class LinThompson(_Linear, ThompsonPolicy):
     def score(self, arm: int, turn: Turn) -> float:
         return turn.rng.normal(self.centres[arm], self.widths[arm])
 
-    def posterior(self, turn: Turn) -> Any:
-        from scipy.stats import norm
-
-        return norm(self.centres, self.widths)
+    def posterior(self, turn: Turn) -> StudentT:
+        return StudentT(self.centres.copy(), self.widths.copy())
 
 
 @inline

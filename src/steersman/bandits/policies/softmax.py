@@ -33,6 +33,9 @@ class _Exponential(WeightPolicy):
             total = self.offer(turn)
         return total
 
+    def welcome(self, known: int, problem: Problem) -> None:
+        np.asarray(self.weighed_at).fill(math.nan)
+
     def reweigh(self, arm: int, preference: float) -> None:
         self.weights[arm] = softmax_weight(preference, self.top, self.weighed_at)
 
@@ -126,6 +129,14 @@ class Exp3(Bounded, _Exponential):
         return 1.0
 
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
-        self.tally(arm, reward)
+        self.tally(arm, self.unit(reward))
         self.gains[arm] += self.unit(reward) / turn.probability
         self.reweigh(arm, self.gains[arm])
+
+    def unlearn(self, arm: int, reward: float, turn: Turn, since: float) -> None:
+        self.untally(arm, self.unit(reward), 1.0)
+        self.gains[arm] -= self.unit(reward) / turn.probability
+
+    def welcome(self, known: int, problem: Problem) -> None:
+        super().welcome(known, problem)
+        self.gains[known:] = self.gains[:known].mean()

@@ -1,14 +1,13 @@
 """Thompson sampling: pull each arm with the chance that it is the best."""
 
 import math
-from typing import Any
 
 import numpy as np
 
+from steersman.bandits.beliefs import Beta, StudentT
 from steersman.bandits.policy import Bounded, Forgetful, ThompsonPolicy
 from steersman.bandits.problem import Problem, Turn
 from steersman.core import checks
-from steersman.core.arrays import Floats
 
 FREEDOM = 2.0  # of Student's t before any reward; its heavy tails rescue an unlucky arm
 
@@ -31,10 +30,8 @@ class BetaThompson(Bounded, Forgetful, ThompsonPolicy):
         wins = self.sums[arm]
         return turn.rng.beta(self.alpha + wins, self.beta + (self.pulls[arm] - wins))
 
-    def posterior(self, turn: Turn) -> Any:
-        from scipy.stats import beta
-
-        return beta(self.alpha + self.sums, self.beta + (self.pulls - self.sums))
+    def posterior(self, turn: Turn) -> Beta:
+        return Beta(self.alpha + self.sums, self.beta + (self.pulls - self.sums))
 
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
         self.forget()
@@ -70,15 +67,17 @@ class GaussianThompson(Forgetful, ThompsonPolicy):
     def score(self, arm: int, turn: Turn) -> float:
         return float(self.centres[arm] + self.widths[arm] * turn.scores[arm])
 
-    def posterior(self, turn: Turn) -> Any:
-        from scipy.stats import t
+    def posterior(self, turn: Turn) -> StudentT:
+        freedom = math.inf if self.noise else self.pulls + FREEDOM
+        return StudentT(self.centres.copy(), self.widths.copy(), freedom)
 
-        centres = np.where(turn.available, self.centres, 0.0)
-        return t(math.inf if self.noise else self.pulls + FREEDOM, centres, self.widths)
-
-    def chances(self, turn: Turn) -> Floats:
-        untried = turn.available & (self.centres == math.inf)
-        return untried / float(untried.sum()) if untried.any() else super().chances(turn)
+    def unlearn(self, arm: int, reward: float, turn: Turn, since: float) -> None:
+        before, weight = self.means[arm], self.kept(since)
+        self.untally(arm, reward, weight)
+        self.means[arm] = self.sums[arm] / self.pulls[arm] if self.pulls[arm] > 1e-9 else before
+        self.squares[arm] = max(
+            self.squares[arm] - weight * (reward - before) * (reward - self.means[arm]), 0.0
+        )
 
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
         self.forget()

@@ -41,5 +41,12 @@ class TsallisINF(Bounded, WeightPolicy):
         return total
 
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
-        self.tally(arm, reward)
+        self.tally(arm, self.unit(reward))
         self.losses[arm] += (1 - self.unit(reward)) / turn.probability
+
+    def unlearn(self, arm: int, reward: float, turn: Turn, since: float) -> None:
+        self.untally(arm, self.unit(reward), 1.0)
+        self.losses[arm] -= (1 - self.unit(reward)) / turn.probability
+
+    def welcome(self, known: int, problem: Problem) -> None:
+        self.losses[known:] = self.losses[:known].min()

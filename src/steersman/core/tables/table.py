@@ -88,8 +88,10 @@ class Table:
 
     def is_numeric(self, column: str) -> bool:
         """One of the others is if most of it is, so that a slip in one cell makes no categories."""
-        if column in self._schema.columns or (cells := self._frame[column]).dtype != pl.String:
-            return self._schema.is_numeric(column)
+        if (column in self._schema.columns and not column.startswith("feature ")) or (
+            cells := self._frame[column]
+        ).dtype != pl.String:
+            return self._schema.is_numeric(column) or column.startswith("feature ")
         return bool(
             2 * cells.str.contains(r"^\P{L}*\d\P{L}*([eE][-+]?\d+)?$").sum() >= cells.count()
         )
@@ -117,11 +119,11 @@ class Table:
             self._frame, self._rows = self._frame.filter(~rows), self._rows[~rows]
             vars(self).pop("_numbers", None)
 
-    def numbers(self, column: str, default: float | None = None) -> Floats:
-        """A numeric column or, if the table lacks it, the default in every row."""
+    def numbers(self, column: str, default: float | None = None, missing: bool = False) -> Floats:
+        """A numeric column or, if the table lacks it, the default. If `missing`, empty is NaN."""
         if column not in self:
             return np.full(len(self), default, np.float64)
-        cells = self._require(column)
+        cells = self._frame[column] if missing else self._require(column)
         if cells.dtype == pl.String and column not in self._numbers.columns:
             parse_numbers(cells.to_frame(), self._cells.comma_likely, self.error)  # names the cell
         return self._numbers.get_column(column, default=self._frame[column]).cast(float).to_numpy()

@@ -1,0 +1,1 @@
+"""Bandits on live traffic, and on its logs."""

@@ -1,0 +1,193 @@
+"""The verbs `live` and `assess`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from steersman.cli.common import note, unless_an_input
+from steersman.core.errors import InputError, quoted
+
+if TYPE_CHECKING:
+    from steersman.bandits import Agent
+
+live = typer.Typer(help="Run a bandit on live traffic, from a store.", rich_markup_mode=None)
+
+Store = Annotated[str, Argument(help="A file for SQLite, or a postgresql:// URL.")]
+Name = Annotated[str, Option(help="Which of the store's agents.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+ByArm = Annotated[list[str] | None, Option(metavar="ARM=NUMBER", help="May be repeated.")]
+
+
+@live.command()
+def create(
+    store: Store,
+    arms: Annotated[list[str], Argument(help="The names of the arms.")],
+    policy: Annotated[str, Option(help="Such as 'epsilon-greedy(0.1)'.")] = "beta-thompson",
+    default: Annotated[
+        str, Option(help="The reward for silence: a number, worst or none.")
+    ] = "worst",
+    wait: Annotated[float, Option(help="Seconds before a decision takes the default.")] = 600,
+    cap: ByArm = None,
+    cost: ByArm = None,
+    budget: float | None = None,
+    horizon: int | None = None,
+    seed: int = 0,
+    name: Name = "default",
+) -> None:
+    """Make an agent, unless the store has the same one."""
+    from steersman import bandits
+    from steersman.bandits import specs
+
+    options: dict[str, Any] = {
+        "caps": _numbers(cap),
+        "costs": _numbers(cost),
+        "budget": budget,
+        "horizon": horizon,
+    }
+    options |= {
+        "default": default if default == "worst" else specs.value(default),
+        "wait": wait,
+        "seed": seed,
+    }
+    with bandits.Agent(
+        specs.build(policy, bandits.Policy), arms, store=store, name=name, **options
+    ) as agent:
+        note(f"the agent has {len(agent.arms):,} arms")
+
+
+@live.command()
+def choose(
+    store: Store,
+    context: Annotated[str | None, Option(help="A JSON list of numbers, or an object.")] = None,
+    among: Annotated[list[str] | None, Option(help="An available arm. May be repeated.")] = None,
+    name: Name = "default",
+) -> None:
+    """Print a decision's id, arm and probability, as JSON."""
+    with _opened(store, name) as agent:
+        decision = agent.choose(context and _parsed(context, "--context"), among or None)
+    print(json.dumps({key: getattr(decision, key) for key in ("id", "arm", "probability")}))
+
+
+@live.command(context_settings={"ignore_unknown_options": True})  # so that −1 is a reward
+def reward(store: Store, id: int, reward: float, name: Name = "default") -> None:
+    """Send the reward of a decision."""
+    with _opened(store, name) as agent:
+        if not agent.reward(id, reward):
+            note("that reward was sent before, and counts once")
+
+
+@live.command()
+def status(store: Store, name: Name = "default", json: Json = False) -> None:
+    """Show each arm's pulls, mean, interval and chance of being best."""
+    from steersman.views import export, live
+
+    with _opened(store, name) as agent:
+        frame = agent.status()
+    sys.stdout.buffer.write(export.with_frames({"name": name}, arms=frame)) if json else print(
+        live.status_table(frame)
+    )
+
+
+@live.command()
+def export(
+    store: Store,
+    out: Annotated[Path, Argument(help="A table for the log, or .json for the whole agent.")],
+    name: Name = "default",
+) -> None:
+    """Write the log, or the agent's state."""
+    import polars as pl
+
+    from steersman.views import export
+
+    save = export.writer(unless_an_input(out, {"store": store}))
+    with _opened(store, name) as agent:
+        log = pl.DataFrame() if out.suffix.lower() == ".json" else agent.log()
+        if out.suffix.lower() == ".xlsx":  # which has no time zones
+            log = log.with_columns(pl.col("time").cast(pl.String))
+        save(log, lambda: agent.to_json().encode())
+    note(f"wrote {out}")
+
+
+def assess(
+    log: Annotated[Path, Argument(help="A table with a row for each decision.")],
+    target: Annotated[
+        str, Option(help='uniform, an arm, or chances such as {"a": 0.9, "b": 0.1}.')
+    ] = "uniform",
+    replay: Annotated[
+        str | None, Option(help="Replay a learning policy instead, such as ucb.")
+    ] = None,
+    arm: Annotated[str, Option(help="The log's column of arms.")] = "arm",
+    reward: Annotated[str, Option(help="Its column of rewards.")] = "reward",
+    probability: Annotated[str, Option(help="Its column of probabilities.")] = "probability",
+    context: Annotated[
+        list[str] | None, Option(help="A column of features. May be repeated.")
+    ] = None,
+    arms: Annotated[
+        str | None, Option(help="All the arms, as a JSON list, or their number.")
+    ] = None,
+    reward_range: Annotated[
+        tuple[float, float] | None, Option(help="The least and the most.")
+    ] = None,
+    sheet: str | None = None,
+    as_json: Json = False,
+) -> None:
+    """Estimate what another policy would have earned on a log."""
+    from steersman import bandits
+    from steersman.bandits import specs
+
+    options: dict[str, Any] = {
+        "arm": arm,
+        "reward": reward,
+        "probability": probability,
+        "context": context or (),
+    }
+    options |= {
+        "arms": arms and _parsed(arms, "--arms"),
+        "reward_range": reward_range,
+        "sheet": sheet,
+    }
+    if replay:
+        run = bandits.replay(log, specs.build(replay, bandits.Policy), **options)
+        facts = run._asdict() | {"reward": run.reward._asdict()}
+        text = "\n".join(
+            [
+                f"{run.reward} a decision, over the {run.accepted:,} of {run.rows:,}"
+                " rows that counted",
+                *run.notes,
+            ]
+        )
+    else:
+        report = bandits.assess(
+            log, _parsed(target, "--target") if target[:1] == "{" else target, **options
+        )
+        facts = {
+            name: getattr(report, name)
+            for name in ("rows", "effective_size", "identified", "trustworthy", "notes")
+        }
+        facts |= {name: getattr(report, name)._asdict() for name in ("ips", "snips", "dr")}
+        text = str(report)
+    print(json.dumps(facts, allow_nan=False) if as_json else text)
+
+
+def _opened(store: str, name: str) -> "Agent":
+    from steersman.bandits import Agent
+
+    if "://" not in store and not Path(store).exists():
+        raise InputError(f"{store}: there is no such store; make one with `steersman live create`")
+    return Agent(store=store, name=name)
+
+
+def _numbers(texts: list[str] | None) -> dict[str, Any]:
+    parts = (text.rpartition("=") for text in texts or ())
+    return {arm: _parsed(number, f"the number for {quoted(arm)}") for arm, _, number in parts}
+
+
+def _parsed(text: str, what: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise InputError(f"{what} is not JSON: {quoted(text)}") from None

@@ -1,0 +1,400 @@
+"""The live agent, in memory and on both stores."""
+
+import json
+import multiprocessing
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate, stats
+
+import steersman as st
+from steersman import bandits as b
+
+KILLS = int(os.environ.get("STEERSMAN_KILLS", "24"))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The URL of a throwaway server, which listens only on a socket in a private folder."""
+    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
+    if not found[-1]:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+    with tempfile.TemporaryDirectory() as folder:
+        user = "nobody" if os.geteuid() == 0 else None  # it will not run as root
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *args):
+            line = [Path(found[-1]).with_name(program), "-D", f"{folder}/data", *args]
+            subprocess.run(line, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "-U", "tester", "-A", "trust", "-E", "UTF8", "--no-sync")
+        run(
+            "pg_ctl",
+            "-l",
+            f"{folder}/log",
+            "-o",
+            f"-k {folder} -c listen_addresses=",
+            "-w",
+            "start",
+        )
+        try:
+            yield f"postgresql://tester@/postgres?host={folder}"
+        finally:
+            run("pg_ctl", "-m", "immediate", "stop")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, tmp_path):
+    if request.param == "sqlite":
+        return str(tmp_path / "shop.db")
+    import psycopg
+
+    url = request.getfixturevalue("postgres")
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("DROP TABLE IF EXISTS steersman_agent, steersman_decision")
+    return url
+
+
+@pytest.fixture
+def make():
+    made = []
+    yield lambda *args, **options: made.append(b.Agent(*args, **options)) or made[-1]
+    for agent in made:
+        agent.close()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = SimpleNamespace(seconds=1_800_000_000.0)
+    monkeypatch.setattr(
+        "steersman.bandits.live.agent.time", SimpleNamespace(time=lambda: now.seconds)
+    )
+    return now
+
+
+def teach(agent, *pulls):
+    for arm, reward in pulls:
+        agent.reward(agent.choose(among=[arm]).id, reward)
+
+
+def play(agent, n, context=None):
+    """Late rewards too: each is sent one decision after its own."""
+    rng, decisions = np.random.default_rng(n), []
+    for _ in range(n):
+        decisions.append(agent.choose(context and context(rng)))
+        if len(decisions) > 1:
+            agent.reward(decisions[-2].id, float(rng.random() < 0.5))
+    return [(d.id, d.arm, d.probability) for d in decisions]
+
+
+def test_d1_thompsons_probabilities():
+    agent = b.Agent(b.BetaThompson(), ["a", "b"])
+    teach(agent, ("a", 1), ("a", 1), ("b", 0))
+    decisions = [agent.choose() for _ in range(200)]
+    teach(agent, *[("b", 1)] * 9)  # a probability asked for later is still that of its own time
+    assert {(d.arm, round(d.probability, 7)) for d in decisions} == {("a", 0.9), ("b", 0.1)}
+
+
+@pytest.mark.parametrize(
+    ("belief", "laws"),
+    [
+        (b.Beta(np.array([0.1, 0.5, 3]), np.array([10, 0.5, 1e4])), stats.beta),
+        (b.Beta(np.array([5e4, 5.01e4, 1]), np.array([1e6, 1e6, 20])), stats.beta),
+        (
+            b.StudentT(np.array([0, 1, 1.001]), np.array([5, 1e-3, 1e-4]), np.array([2, 3, 50])),
+            None,
+        ),
+    ],
+)
+def test_the_quadrature_on_awkward_posteriors(belief, laws):
+    law = laws(*belief) if laws else stats.t(belief.freedom, belief.centre, belief.scale)
+    marks = law.ppf(np.array([1e-6, 0.01, 0.2, 0.5, 0.8, 0.99, 1 - 1e-6])[:, None]).ravel()
+
+    def chance(arm):
+        def others(u):
+            return np.delete(law.cdf(law.ppf(u)[arm]), arm).prod()
+
+        return integrate.quad(
+            others, 0, 1, points=law.cdf(marks[:, None])[:, arm], limit=300, full_output=1
+        )[0]
+
+    assert_allclose(
+        belief.chance_of_best(np.ones(3, bool)), list(map(chance, range(3))), atol=1e-6, rtol=0
+    )
+
+
+def test_d2_a_new_arm_is_tried_and_a_retired_one_is_not(make, store):
+    agent = make(b.UCB(), ["a"], store=store)
+    teach(agent, ("a", 1))
+    make(store=store).add_arm("b")
+    decision = agent.choose()
+    assert (decision.arm, decision.probability) == ("b", 1)
+    agent.retire_arm("b")
+    assert agent.reward(decision.id, 5)
+    assert (agent.choose().arm, agent.arms) == ("a", ["a"])
+
+
+def test_d3_a_subset_of_the_arms():
+    agent = b.Agent(b.EpsilonGreedy(0.1), ["a", "b", "c"])
+    teach(agent, ("a", 0.2), ("b", 0.3), ("c", 0.6))
+    decisions = [agent.choose(among=["a", "b"]) for _ in range(200)]
+    assert {(d.arm, round(d.probability, 12)) for d in decisions} == {("a", 0.05), ("b", 0.95)}
+
+
+def shopper(rng):
+    return {
+        "age": rng.normal(40, 10),
+        "city": rng.choice(["Oslo", "北京"]),
+        "new": rng.random() < 0.5,
+    }
+
+
+@pytest.mark.parametrize(
+    "policy", [b.EpsilonGreedy(0.3), b.Exp3(), b.BetaThompson(), b.LinThompson()], ids=repr
+)
+def test_d3_saving_and_restarting_change_no_choice(make, store, policy):
+    context = shopper if policy.contextual else None
+    unbroken, stored = (make(policy, ["a", "b"], seed=7, store=place) for place in (None, store))
+    assert play(unbroken, 20, context) == play(stored, 20, context)
+    for agent in unbroken, stored:
+        agent.add_arm("c")
+    copies = [b.Agent.from_json(agent.to_json()) for agent in (unbroken, stored)]
+    for agent in (*copies, unbroken, reopened := make(store=store)):
+        assert agent.reward(20, 1)
+    expected = play(unbroken, 30, context)
+    assert [play(agent, 30, context) for agent in (*copies, reopened)] == [expected] * 3
+    assert "c" in {arm for _, arm, _ in expected}
+
+
+def test_d4_late_rewards_in_either_order():
+    def after(order):
+        agent = b.Agent(b.Exp3(), ["a", "b"], horizon=100)
+        assert [agent.choose().probability for _ in order] == [0.5, 0.5]
+        for id in order:
+            agent.reward(id, id / 2)
+        return json.loads(agent.to_json())["learnt"]["policy.gains"]
+
+    assert after([1, 2]) == after([2, 1])
+    assert sum(after([1, 2])) == 3
+
+
+@pytest.mark.parametrize("kept", [False, True])
+def test_d5_rewards_twice_wrong_unknown_and_after_the_default(make, store, clock, kept):
+    agent = make(b.BetaThompson(), ["a"], store=store if kept else None, wait=60)
+    first, second = agent.choose(), agent.choose()
+    assert (agent.reward(first.id, 1), agent.reward(first.id, 1)) == (True, False)
+    for id, reward, message in (
+        (1, 0, "already has"),
+        (3, 1, "no decision 3"),
+        (2, 7, "from 0 to 1"),
+    ):
+        with pytest.raises(st.InputError, match=message):
+            agent.reward(id, reward)
+    assert agent.log()["reward"].to_list() == [1, None]
+    clock.seconds += 61
+    assert agent.log().select("reward", "defaulted").rows() == [(1, False), (0, True)]
+    assert agent.reward(second.id, 1)
+    assert agent.log().select("reward", "defaulted").rows() == [(1, False)] * 2
+    assert agent.status().select("pulls", "mean").row(0) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "policy", [b.KLUCB(), b.GaussianThompson(), b.Greedy(), b.LinThompson()], ids=repr
+)
+def test_a_replaced_default_leaves_no_trace(clock, policy):
+    context = [lambda i: None, lambda i: [i % 3, i % 2]][policy.contextual]
+    late, prompt = (b.Agent(policy, ["a", "b"], default=default, wait=1) for default in (0, None))
+    for agent in late, prompt:
+        for i in range(8):
+            agent.choose(context(i), among=["ab"[i % 2]])
+    clock.seconds += 2
+    late.status()
+    for agent in late, prompt:
+        for i in range(8):
+            agent.reward(i + 1, float(i % 3 > 0))
+    one, other = late.choose(context(1)), prompt.choose(context(1))
+    assert (one.arm, one.probability) == (other.arm, pytest.approx(other.probability, abs=1e-6))
+
+
+def test_silence_is_no_success_when_rewards_are_negative(clock):
+    agent = b.Agent(b.Greedy(), ["a"])
+    teach(agent, ("a", -3))
+    agent.choose()
+    clock.seconds += 601
+    assert agent.log()["reward"].to_list() == [-3, -3]
+
+
+def test_memory_forgets_old_decisions_and_says_so():
+    agent = b.Agent(b.UCB(), 2, keep=3)
+    for _ in range(5):
+        agent.choose()
+    with pytest.raises(st.InputError, match=r"decision 2 is forgotten.* last 3"):
+        agent.reward(2, 1)
+    assert (agent.log()["id"].to_list(), agent.status()["pulls"].sum()) == ([3, 4, 5], 2)
+
+
+def test_caps_come_back_each_day_and_a_budget_never(make, store, clock):
+    agent = make(b.UCB(), ["a", "b"], store=store, caps={"a": 2}, costs={"b": 0.1}, budget=1)
+    assert sorted(agent.choose().arm for _ in range(12)) == ["a"] * 2 + ["b"] * 10
+    with pytest.raises(st.InputError, match="no arm is available"):
+        agent.choose()
+    clock.seconds += 86_400
+    assert [agent.choose().arm for _ in range(2)] == ["a", "a"]
+
+
+def test_threads_share_an_agent():
+    agent = b.Agent(b.EpsilonGreedy(), 3)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(lambda _: agent.reward(agent.choose().id, 1), range(4000)))
+    assert agent.status()["pulls"].sum() == agent.log()["id"].n_unique() == 4000
+
+
+def write_until_killed(store, path):
+    agent = b.Agent(b.EpsilonGreedy(0.5), ["a", "b"], store=store, caps={"a": 25})
+    acknowledged = os.open(path, os.O_WRONLY | os.O_APPEND)
+    while True:
+        decision = agent.choose()
+        os.write(acknowledged, f"{decision.id} {decision.arm} 0\n".encode())
+        agent.reward(decision.id, decision.id % 7)
+        os.write(acknowledged, f"{decision.id} {decision.arm} 1\n".encode())
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_killed_writers_lose_nothing_that_was_acknowledged(make, store, tmp_path):
+    (path := tmp_path / "acknowledged").touch()
+    b.Agent(b.EpsilonGreedy(0.5), 2).choose()  # compiled before the forks
+    rng, forking = np.random.default_rng(0), multiprocessing.get_context("fork")
+
+    def started():
+        (writer := forking.Process(target=write_until_killed, args=(store, path))).start()
+        return writer
+
+    writers = [started() for _ in range(4)]
+    try:
+        for victim in rng.integers(4, size=KILLS):
+            time.sleep(rng.random() * 0.15)
+            assert writers[victim].is_alive()
+            writers[victim].kill()
+            writers[victim].join()
+            writers[victim] = started()
+    finally:
+        for writer in writers:
+            writer.kill()
+            writer.join()
+    agent, lines = make(store=store), [line.split() for line in path.read_text().splitlines()]
+    log = agent.log()
+    stored = {id: (arm, reward) for id, arm, reward in log.select("id", "arm", "reward").rows()}
+    assert len(set(map(tuple, lines))) == len(lines) > 20
+    assert list(stored) == list(range(1, len(log) + 1))
+    assert all(
+        stored[int(id)][0] == arm and (paid == "0" or stored[int(id)][1] == int(id) % 7)
+        for id, arm, paid in lines
+    )
+    assert log.filter(arm="a").group_by(pl.col("time").dt.date()).len()["len"].max() <= 25
+    (replayed := b.Agent(b.EpsilonGreedy(0.5), ["a", "b"])).warm_up(log)
+    for field in "policy.pulls", "policy.sums", "tallies":
+        assert (
+            json.loads(replayed.to_json())["learnt"][field]
+            == json.loads(agent.to_json())["learnt"][field]
+        )
+
+
+def test_a_full_disk_leaves_memory_and_store_in_agreement(make, tmp_path):
+    agent = make(b.UCB(), ["a", "b"], store=tmp_path / "shop.db")
+    agent._store._connection.execute("PRAGMA max_page_count = 1")  # it keeps what it has
+    with pytest.raises(st.StoreError, match="full"):
+        play(agent, 500)
+    assert agent.to_json() == make(store=tmp_path / "shop.db").to_json()
+    assert agent.status()["pulls"].sum() == agent.log()["reward"].count()
+
+
+def test_a_lost_connection_is_an_error_and_then_mends(make, postgres):
+    import psycopg
+
+    agent = make(b.UCB(), ["a"], store=postgres, name="lost")
+    decision, backend = agent.choose(), agent._store._connection.info.backend_pid
+    with psycopg.connect(postgres, autocommit=True) as connection:
+        connection.execute("SELECT pg_terminate_backend(%s, 5000)", [backend])
+    with pytest.raises(st.StoreError):
+        agent.reward(decision.id, 1)
+    assert agent.reward(decision.id, 1)
+
+
+@pytest.mark.parametrize("password", ["hunter2", "hun%zzter2", "hun[ter2"])
+def test_no_message_has_the_password(tmp_path, password):
+    with pytest.raises(st.StoreError) as error:
+        b.Agent(store=f"postgresql://me:{password}@/db?host={tmp_path}")
+    assert "ter2" not in str(error.value)
+
+
+def test_a_store_refuses_another_policy_or_version(make, tmp_path):
+    make(b.UCB(), ["a"], store=(path := tmp_path / "shop.db")).close()
+    with pytest.raises(st.InputError, match=r"policy is UCB\(\), not UCB\(c=2"):
+        b.Agent(b.UCB(2), ["a"], store=path)
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("UPDATE steersman_agent SET version = 9")
+    with pytest.raises(st.InputError, match="version 9"):
+        b.Agent(store=path)
+
+
+def test_what_format_version_1_stored_still_opens(make, tmp_path):
+    stored = Path(__file__).parents[1] / "stored"
+    for agent in (
+        make(store=shutil.copy(stored / "agent-1.db", tmp_path)),
+        b.Agent.from_json((stored / "agent-1.json").read_text()),
+    ):
+        assert agent.status()["pulls"].to_list() == [2, 1]
+        assert round(agent.choose().probability, 6) in (0.9, 0.1)
+
+
+def test_the_live_commands(command, tmp_path):
+    store, log = tmp_path / "shop.db", tmp_path / "log.csv"
+    assert (
+        command(
+            "live",
+            "create",
+            store,
+            "red",
+            "=blue",
+            "--policy",
+            "epsilon-greedy(1)",
+            "--cap",
+            "red=50",
+        ).code
+        == 0
+    )
+    for _ in range(6):
+        decision = json.loads(command("live", "choose", store).out)
+        assert command("live", "reward", store, decision["id"], -1).code == 0
+    assert "=blue" in command("live", "status", store).out
+    assert (
+        sum(
+            arm["pulls"]
+            for arm in json.loads(command("live", "status", store, "--json").out)["arms"]
+        )
+        == 6
+    )
+    for out in log, tmp_path / "log.xlsx", tmp_path / "agent.json":
+        assert command("live", "export", store, out).code == 0
+    report = json.loads(command("assess", log, "--json").out)
+    assert (report["ips"]["value"], report["effective_size"]) == (-1, 6)
+    assert "Too weak" in command("assess", log, "--target", "=blue").out
+    assert "rows that counted" in command("assess", log, "--replay", "ucb").out
+    assert (
+        command("live", "reward", store, 99, 1).code
+        == command("live", "status", tmp_path / "none.db").code
+        == 2
+    )

@@ -1,0 +1,138 @@
+"""What another policy would have earned."""
+
+import numpy as np
+import pytest
+
+import steersman as st
+from steersman import bandits as b
+
+
+def table(arm, reward, probability):
+    return {"arm": arm, "reward": reward, "probability": probability}
+
+
+def test_d6_by_hand():
+    report = b.assess(table(list("AAAB"), [1, 0, 1, 1], [0.8, 0.8, 0.8, 0.2]), "uniform")
+    assert (report.ips.value, report.snips.value, report.effective_size) == pytest.approx(
+        (0.9375, 6 / 7, 49 / 19)
+    )
+    assert not report.trustworthy
+
+
+def test_d7_an_arm_that_was_never_played():
+    report = b.assess(
+        table("A", [1] * 30 + [0] * 70, 1),
+        {"A": 0.5, "B": 0.5},
+        arms=["A", "B"],
+        reward_range=(0, 1),
+    )
+    assert not report.identified
+    for estimate in report.ips, report.snips, report.dr:
+        assert (estimate.value, 0.05 < estimate.low <= 0.15, 0.65 <= estimate.high < 0.8) == (
+            None,
+            True,
+            True,
+        )
+
+
+@pytest.mark.parametrize("probability", ["0", "1.2", ""])
+def test_d8_a_bad_probability_names_its_line(write, probability):
+    with pytest.raises(st.InputError, match="line 3: the probability is"):
+        b.assess(write(f"arm,reward,probability\na,1,0.5\nb,0,{probability}\n"), "uniform")
+
+
+@pytest.mark.parametrize(
+    ("campaign", "ips", "snips", "size"),
+    [("men", 0.003008626, 0.003189423, 655.71), ("women", 0.007437578, 0.002373046, 2.08)],
+)
+def test_the_open_bandit_data(data, campaign, ips, snips, size):
+    columns = {"arm": "item_id", "reward": "click", "probability": "propensity_score"}
+    report = b.assess(data / "obd" / f"bts_{campaign}.csv.gz", "uniform", **columns)
+    assert (report.ips.value, report.snips.value) == pytest.approx((ips, snips), abs=6e-10)
+    assert report.effective_size == pytest.approx(size, abs=0.006)
+    assert report.snips.low < 0.0046 < report.snips.high
+    assert (report.trustworthy, "Too weak" in str(report)) == (
+        campaign == "men",
+        campaign == "women",
+    )
+
+
+def fixed_log(rng, chances, means, rows):
+    arm = rng.choice(len(chances), rows, p=chances)
+    return table(arm, (rng.random(rows) < means[arm]).astype(float), chances[arm])
+
+
+def thompson_log(rng, means, rows=600, batch=30):
+    player, parts = b.BetaThompson().start(len(means)), []
+    for _ in range(rows // batch):
+        parts.append(fixed_log(rng, player.probabilities(), means, batch))
+        player.fit(None, parts[-1]["arm"], parts[-1]["reward"])
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+KINDS = {
+    "rare clicks": (
+        np.array([0.002, 0.004, 0.006, 0.008]),
+        lambda rng, m: fixed_log(rng, np.array([0.4, 0.3, 0.2, 0.1]), m, 1000),
+    ),
+    "skewed": (
+        np.array([0.1, 0.2, 0.5, 0.9]),
+        lambda rng, m: fixed_log(rng, np.array([0.9, 0.09, 0.008, 0.002]), m, 1000),
+    ),
+    "Thompson": (np.array([0.3, 0.5, 0.6, 0.7]), thompson_log),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_intervals_cover(kind):
+    (means, draw), rng, covered = KINDS[kind], np.random.default_rng(0), []
+    for _ in range(2000):
+        report = b.assess(draw(rng, means), "uniform", arms=4, reward_range=(0, 1))
+        covered.append(
+            [e.low <= means.mean() <= e.high for e in (report.ips, report.snips, report.dr)]
+        )
+    assert np.mean(covered, 0).min() >= 0.935, np.mean(covered, 0)
+
+
+def test_with_ample_data_they_are_near_the_normal_width():
+    log = fixed_log(np.random.default_rng(0), np.array([0.7, 0.3]), np.array([0.1, 0.2]), 50_000)
+    report, terms = b.assess(log, "uniform"), 0.5 / log["probability"] * log["reward"]
+    for estimate in report.ips, report.snips, report.dr:
+        assert estimate.high - estimate.low == pytest.approx(
+            2 * 1.96 * terms.std() / np.sqrt(50_000), rel=0.05
+        )
+
+
+def test_contexts_narrow_the_doubly_robust_estimate_and_serve_a_trained_player():
+    rng = np.random.default_rng(0)
+    x, arm = rng.random(3000), rng.integers(2, size=3000)
+    log = table(arm, np.where(arm, x, 1 - x), 0.5) | {"x": x}
+    player = b.LinUCB(alpha=0).fit(x[:200, None], arm[:200], log["reward"][:200])
+    report = b.assess(log, player, context=["x"], reward_range=(0, 1))
+    assert report.dr.low < 0.75 < report.dr.high
+    assert report.dr.high - report.dr.low < (report.ips.high - report.ips.low) / 2
+    same = b.assess(log, np.c_[x < 0.5, x >= 0.5], reward_range=(0, 1))
+    assert same.ips.value == pytest.approx(report.ips.value, abs=0.01)
+
+
+def test_an_agents_log_brings_its_arms_and_what_was_available():
+    agent = b.Agent(b.EpsilonGreedy(1), ["a", "b", "c"])
+    for turn in range(300):
+        decision = agent.choose(among=["a", "b"] if turn % 2 else None)
+        if turn:
+            agent.reward(decision.id, decision.arm == "c")
+    report = b.assess(agent, "uniform")
+    assert report.effective_size == pytest.approx(300)
+    assert "1 rewards are awaited" in report.notes[-1]
+
+
+def test_replay_agrees_with_simulation():
+    means = np.array([0.2, 0.6])
+    log = fixed_log(np.random.default_rng(0), np.array([0.8, 0.2]), means, 20_000)
+    run = b.replay(log, b.EpsilonGreedy(0.2))
+    assert run.accepted == pytest.approx(4000, abs=250)
+    assert (
+        run.reward.low
+        < b.simulate(b.EpsilonGreedy(0.2), b.Bernoulli(means), 4000).mean_reward.value
+        < run.reward.high
+    )
