@@ -19,6 +19,7 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/race.py
 	.venv-bench/bin/python benchmarks/race_bandits.py
 	$(if $(wildcard $(QVBS)),.venv-bench/bin/python benchmarks/race_reach.py $(QVBS))
+	.venv-bench/bin/python benchmarks/live.py $(POSTGRES)
 	.venv-bench/bin/python benchmarks/learning.py
 	.venv-bench/bin/python benchmarks/interfaces.py
 	.venv-bench/bin/python benchmarks/memory.py

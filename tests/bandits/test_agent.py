@@ -119,6 +119,7 @@ def test_d1_thompsons_probabilities():
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Error in function boost")  # of the oracle, in the far tail
 def test_the_quadrature_on_awkward_posteriors(belief, laws):
     law = laws(*belief) if laws else stats.t(belief.freedom, belief.centre, belief.scale)
     marks = law.ppf(np.array([1e-6, 0.01, 0.2, 0.5, 0.8, 0.99, 1 - 1e-6])[:, None]).ravel()

@@ -149,3 +149,23 @@ def test_a_title_alone_does_not_drop_an_arm(write):
     assert b.Oblivious(write("day,night\n1,0\n0,1\n1,1\n")).arms == 2
     counted = b.Oblivious(write("Date,a\n2024-01-01,1\n2024-01-02,1\n"))
     assert (counted.arms, "'Date' to number the rows" in counted.notes[0]) == (1, True)
+
+
+@pytest.mark.parametrize("kind", [b.LinUCB, b.LinThompson])
+def test_a_long_log_teaches_what_its_rows_do_one_by_one(kind):
+    rng = np.random.default_rng(5)
+    contexts = rng.normal(size=(3000, 5)) * [1, 1e6, 1e-6, 1, 0] + [0, 1e9, 0, 0, 7]
+    contexts[:, 3] = 2 * contexts[:, 0]
+    arms = rng.integers(3, size=3000)  # the fourth is never pulled
+    rewards = 100 + contexts[:, 0] * arms + rng.normal(size=3000)
+    whole, by_rows = (kind().start(4, features=5) for _ in range(2))
+    whole.fit(contexts, arms, rewards)
+    for rows in np.split(np.arange(3000), 100):
+        by_rows.fit(contexts[rows], arms[rows], rewards[rows])
+    assert (
+        whole.predict(contexts, [0, 1, 2]).tolist() == by_rows.predict(contexts, [0, 1, 2]).tolist()
+    )
+    for context in contexts[:20]:
+        assert whole.probabilities(context) == pytest.approx(
+            by_rows.probabilities(context), abs=1e-6
+        )

@@ -49,7 +49,7 @@ class StudentT(NamedTuple):
     def chance_of_best(self, among: Mask) -> Floats:
         """Good to 1e-6."""
         if (sure := among & (self.centre == math.inf)).any():
-            return sure.astype(float) / int(sure.sum())
+            return np.where(sure, 1 / int(sure.sum()), 0.0)
         centre, scale, freedom = (x[among] for x in np.broadcast_arrays(*self))
         centre, freedom = centre - centre.max(), freedom.clip(max=1e12)
         scale = np.maximum(

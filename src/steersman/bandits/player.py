@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 
-from steersman.bandits.policy import Policy, ThompsonPolicy
+from steersman.bandits.policy import BATCH, Log, Policy, ThompsonPolicy
 from steersman.bandits.problem import MAX_ARMS, Problem, Turn
 from steersman.core import checks, user_code
 from steersman.core.arrays import Floats, Integers, as_floats, first, frozen
@@ -16,8 +17,7 @@ from steersman.core.compiled import Compiled, live
 from steersman.core.errors import InputError, quoted
 from steersman.core.jit import kernel
 from steersman.core.streams import checked_seed
-
-BATCH = 10_000  # rows between chances for Ctrl-C
+from steersman.core.threads import even_shares, in_parallel, thread_count
 
 
 class _Seat(Compiled):
@@ -70,11 +70,34 @@ class Player:
         rows = self._contexts(contexts)
         self._offer(among)
         arms = np.empty(len(rows), np.int64)
-        for at in range(0, len(rows), BATCH):
-            self._run(_choose, rows[at : at + BATCH], arms[at : at + BATCH])
+        if len(rows) <= BATCH:
+            self._run(_choose, rows, arms)
+        else:
+            self._choose_in_parallel(rows, arms)
         if not np.isin(arms, np.flatnonzero(self._turn.available)).all():
             raise InputError(f"{self.policy} chose no available arm; are its scores numbers?")
         return arms
+
+    def _choose_in_parallel(self, rows: Floats, arms: Integers) -> None:
+        """Each batch is chosen by a copy, with a random stream of its own."""
+        self._run(_choose, rows[:1], arms[:1])
+        copies = [copy.copy(self) for _ in range(thread_count())]
+        seed, batches = (
+            int(np.asarray(self._turn.rng.state).item() >> 2),
+            range(1, len(rows), BATCH),
+        )
+
+        def choose(ats: range, start: int, stop: int) -> None:
+            for twin, at in zip(copies[start:stop], ats[start:stop], strict=False):
+                twin._memory[:] = self._memory
+                _seed(twin._turn, seed + at)
+                twin._turn.t += at - 1
+                twin._run(_choose, rows[at : at + BATCH], arms[at : at + BATCH])
+
+        for done in range(0, len(batches), len(copies)):
+            in_parallel(choose, even_shares(len(copies), 10**9), batches[done : done + len(copies)])
+        self._turn.t += len(rows) - 1
+        _seed(self._turn, seed)
 
     def probabilities(self, context: Any = None, among: Iterable[int] | None = None) -> Floats:
         """The chance that `choose` would give each arm now. Asking changes nothing."""
@@ -130,8 +153,7 @@ class Player:
         if any(column.shape != (len(rows),) for column in log):
             raise InputError("each pull needs one context, arm, reward and probability")
         self._check(*log)
-        for at in range(0, len(rows), BATCH):
-            self._run(_learn, *(column[at : at + BATCH] for column in (rows, *log)))
+        self._run(type(self.policy).learn_log, Log(rows, *log))
         pulls = np.bincount(log[0].astype(int), minlength=self.problem.arms)
         self._turn.spent += self.problem.costs @ pulls
         return self
@@ -158,7 +180,8 @@ class Player:
         rows, size = as_floats(contexts, "a context"), self.problem.features
         if rows.ndim != 2 or rows.shape[1] != size:
             raise InputError(f"each context must be a list of {size} numbers, as features= said")
-        for row, _ in np.argwhere(~(abs(rows) < 1e100))[:1]:
+        if not -1e100 < rows.min(initial=0) <= rows.max(initial=0) < 1e100:
+            row = np.argwhere(~(abs(rows) < 1e100))[0, 0]
             raise InputError(f"row {row}: the context is not finite: {quoted(rows[row].tolist())}")
         return frozen(rows)
 
@@ -206,13 +229,3 @@ def _first_refused(policy: Policy, turn: Turn, rewards: Floats) -> int:
         if not policy.accepts(rewards[row]):
             return row
     return -1
-
-
-@kernel
-def _learn(
-    policy: Policy, turn: Turn, contexts: Floats, arms: Floats, rewards: Floats, chances: Floats
-) -> None:
-    for row in range(len(arms)):
-        turn.see(contexts[row])
-        turn.probability = chances[row]
-        policy.learn(int(arms[row]), rewards[row], turn)

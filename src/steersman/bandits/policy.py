@@ -4,19 +4,32 @@ from __future__ import annotations
 
 import math
 from dataclasses import field
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from steersman.bandits.beliefs import Beta, StudentT
 from steersman.bandits.problem import Problem, Turn
 from steersman.core import checks, user_code
+from steersman.core.arrays import Floats
 from steersman.core.compiled import Compiled, fresh
 from steersman.core.errors import InputError, quoted
 from steersman.core.exploration import LOWEST, best_action, epsilon_greedy, towards, weighted_action
+from steersman.core.jit import kernel
 
 if TYPE_CHECKING:
     from steersman.bandits.player import Player
+
+BATCH = 10_000  # rows between chances for Ctrl-C
+
+
+class Log(NamedTuple):
+    """Pulls of the past, a row for each."""
+
+    contexts: Floats
+    arms: Floats
+    rewards: Floats
+    chances: Floats
 
 
 class Policy(Compiled):
@@ -52,6 +65,11 @@ class Policy(Compiled):
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
         """Take in a reward, which may come after later choices."""
         self.tally(arm, reward)
+
+    def learn_log(self, turn: Turn, log: Log) -> None:
+        """In Python: `learn` from each row."""
+        for at in range(0, len(log.arms), BATCH):
+            _learn(self, turn, Log(*(column[at : at + BATCH] for column in log)))
 
     def tally(self, arm: int, reward: float) -> None:
         """Q ← Q + (R − Q)/n, as a ratio, so that arms with the same rewards tie exactly."""
@@ -252,6 +270,14 @@ class Forgetful(Policy):
     def changed_by(self, arm: int) -> range:
         """The arms whose counts change with a reward for `arm`."""
         return range(len(self.pulls)) if self.discount < 1 else range(arm, arm + 1)
+
+
+@kernel
+def _learn(policy: Policy, turn: Turn, log: Log) -> None:
+    for row in range(len(log.arms)):
+        turn.see(log.contexts[row])
+        turn.probability = log.chances[row]
+        policy.learn(int(log.arms[row]), log.rewards[row], turn)
 
 
 def _span(limits: tuple[float, float]) -> str:

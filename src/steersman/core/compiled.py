@@ -49,6 +49,8 @@ class Compiled:
 
     def __getstate__(self) -> tuple[dict[str, Any], list[str]]:
         """Pickling forgets which arrays are read-only."""
+        if "_native" in vars(self):
+            raise TypeError("a live object holds addresses, so only its memory can be copied")
         return vars(self), [name for name, value in vars(self).items() if _is_shared_array(value)]
 
     def __setstate__(self, state: tuple[dict[str, Any], list[str]]) -> None:

@@ -13,8 +13,11 @@ from types import FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 from numba import types
+from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -29,6 +32,7 @@ from numba.extending import (
 from steersman.core import user_code
 from steersman.core.fingerprints import fingerprint
 
+_HEAD = 8  # bytes, of which the first says whether the rest is filled in
 _CODE: dict[str, tuple[type, dict[str, FunctionType]]] = {}
 
 
@@ -42,7 +46,9 @@ def bind(
     identity = cls.__module__, fingerprint(cls, functions), fields, str(kinds)
     name = f"{cls.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
     _CODE[name] = cls, functions
-    vars(live).update(_numba_type_=_Object(name, ("", *members), kinds), _values=values)
+    kind = _Object(name, ("", *members), kinds)
+    room = np.zeros((_HEAD + _size(kind)) // 8 + 1, np.uint64)
+    vars(live).update(_numba_type_=kind, _values=values, _room=room, _native=room.ctypes.data)
 
 
 class _Object(types.Type):  # type: ignore[misc]
@@ -59,10 +65,25 @@ class _Model(models.TupleModel):  # type: ignore[misc]
 
 @unbox(_Object)  # type: ignore[untyped-decorator]
 def _unbox(kind: _Object, obj: Any, c: Any) -> Any:
-    values = c.pyapi.object_getattr_string(obj, "_values")
-    native = c.unbox(kind.kinds, values)
-    c.pyapi.decref(values)
-    return NativeValue(native.value, native.is_error, native.cleanup)
+    """The arrays never move, so their addresses are gathered once, into `_native`."""
+    builder, api = c.builder, c.pyapi
+    room = api.object_getattr_string(obj, "_native")
+    gathered = builder.bitcast(api.long_as_voidptr(room), cgutils.int8_t.as_pointer())
+    api.decref(room)
+    layout = c.context.get_value_type(kind).as_pointer()
+    native = builder.bitcast(builder.gep(gathered, [cgutils.intp_t(_HEAD)]), layout)
+    with builder.if_then(cgutils.is_null(builder, builder.load(gathered)), likely=False):
+        values = api.object_getattr_string(obj, "_values")
+        builder.store(c.unbox(kind.kinds, values).value, native)
+        builder.store(cgutils.int8_t(1), gathered)
+        api.decref(values)
+    return NativeValue(builder.load(native), api.c_api_error())
+
+
+@functools.cache
+def _size(kind: _Object) -> int:
+    context = cpu_target.target_context
+    return int(context.get_abi_sizeof(context.get_value_type(kind)))
 
 
 @functools.cache

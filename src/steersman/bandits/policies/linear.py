@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from steersman.bandits.beliefs import StudentT
-from steersman.bandits.policy import IndexPolicy, ThompsonPolicy
+from steersman.bandits.policy import IndexPolicy, Log, ThompsonPolicy
 from steersman.bandits.problem import Problem, Turn
 from steersman.core import checks
-from steersman.core.arrays import Floats, as_floats
+from steersman.core.arrays import Floats, Integers, as_floats
 from steersman.core.errors import InputError
-from steersman.core.jit import inline
+from steersman.core.jit import inline, kernel
 from steersman.core.rounding import dot
 
 if TYPE_CHECKING:
     from steersman.bandits.player import Player
 
 MAX_ENTRIES = 200_000_000  # arms × features²
+BLOCK = 160  # rows of a log that are multiplied at once
 GROWTH = math.sqrt(1.5)  # of a range, before its penalty follows; no ratio of data equals it
 SPAN = 7.0  # a feature's range, in deviations
 INTERCEPT = 10.0  # the prior's deviation, in units of the noise
@@ -53,7 +54,9 @@ class _Linear(IndexPolicy):
         return player.fit(contexts, arms, rewards)
 
     def setup(self, problem: Problem) -> None:
-        arms, size = problem.arms, problem.features + 1
+        # Padded with features that are always 0, so that the loops fill whole vector registers.
+        arms, size = problem.arms, -(-(problem.features + 1) // 8) * 8
+        self.penalty = math.sqrt(self.ridge * problem.features) / SPAN
         if not problem.features:
             raise InputError("it needs a context, as in LinearArms or Labelled")
         if arms * size**2 > MAX_ENTRIES:
@@ -73,28 +76,30 @@ class _Linear(IndexPolicy):
         was unlucky at first is not given up for good.
         """
         self._measure(turn.context)
-        self.centres[:] = 0.0
-        self.spreads[:] = 0.0
-        for j in range(len(self.x)):
-            if self.x[j]:
-                _add(self.centres, self.x[j], self.weights[j])
-                _add(self.spreads, self.x[j], self.roots[j])
+        _combine(self.centres, self.x, self.weights, 0)
+        _combine(self.spreads, self.x, self.roots, 0)
         noise, size = math.sqrt(self.surprise / self.total) if self.surprise else 1.0, len(self.x)
-        level = max(1.0, math.log(max(self.total / len(self.spreads), 1.0)))
+        weights = len(self.widths) * (len(turn.context) + 1)
+        level = math.log(max(self.total / weights, math.e))
         for arm in range(len(self.widths)):
             spread = self.spreads[arm * size : (arm + 1) * size]
             self.widths[arm] = self.alpha * noise * math.sqrt(level * dot(spread, spread))
 
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
-        if not self.begun:
-            self.begun, self.first_reward = True, reward
-            for j in range(len(turn.context)):
-                self.origin[j + 1] = turn.context[j]
-        self.tally(arm, reward)
-        self._measure(turn.context)
-        if self._widen():
-            self._measure(turn.context)
+        self._note(arm, reward, turn.context)
         self.surprise += self._observe(arm, reward - self.first_reward, 1.0)
+
+    def learn_log(self, turn: Turn, log: Log) -> None:
+        """An arm's rows (x, y) matter only through their Gram matrix, so learn its square root."""
+        arms, size = len(self.widths), len(self.x) + 1
+        if len(log.arms) < arms * max(size, BLOCK):
+            return super().learn_log(turn, log)
+        blocks, grams = np.zeros((arms, size, BLOCK)), np.zeros((arms, size, size))
+        _sum_grams(self, log, blocks, np.zeros(arms, np.int64), grams)
+        scales = np.sqrt(grams.diagonal(axis1=1, axis2=2))[:, None] + 1e-150
+        lengths, axes = np.linalg.eigh(grams / scales / scales.mT)
+        roots = np.sqrt(lengths.clip(0))[..., None] * axes.mT * scales
+        return _observe_all(self, np.ascontiguousarray(roots))
 
     def unlearn(self, arm: int, reward: float, turn: Turn, since: float) -> None:
         self.untally(arm, reward, 1.0)
@@ -106,9 +111,18 @@ class _Linear(IndexPolicy):
     def welcome(self, known: int, problem: Problem) -> None:
         size, varied = len(self.x), np.flatnonzero(self.ranges)
         for arm in range(known, problem.arms):
-            self.roots[varied, arm * size + varied] = SPAN / (
-                np.sqrt(self.ridge * (size - 1)) * self.ranges[varied]
-            )
+            self.roots[varied, arm * size + varied] = 1 / (self.penalty * self.ranges[varied])
+
+    def _note(self, arm: int, reward: float, context: Floats) -> None:
+        """All of learning but the regression. Leaves the context in `x`."""
+        if not self.begun:
+            self.begun, self.first_reward = True, reward
+            for j in range(len(context)):
+                self.origin[j + 1] = context[j]
+        self.tally(arm, reward)
+        self._measure(context)
+        if self._widen():
+            self._measure(context)
 
     def _measure(self, context: Floats) -> None:
         self.x[0] = 1.0
@@ -125,10 +139,10 @@ class _Linear(IndexPolicy):
             before, now = self.ranges[j], self.high[j] - self.low[j]
             if now > GROWTH * before:
                 self.ranges[j], self.x[:] = now, 0.0
-                self.x[j] = math.sqrt(self.ridge * (size - 1) * (now**2 - before**2)) / SPAN
+                self.x[j] = self.penalty * math.sqrt(now**2 - before**2)
                 for arm in range(len(self.widths)):
                     if before:
-                        self._observe(arm, 0.0, 1.0)
+                        self.surprise += self._observe(arm, 0.0, 1.0)
                     else:
                         self.roots[j, arm * size + j] = 1 / self.x[j]
         return grown
@@ -141,11 +155,8 @@ class _Linear(IndexPolicy):
         size = len(self.x)
         own = slice(arm * size, (arm + 1) * size)
         spread = self.spreads[own]
-        spread[:] = 0.0
-        for j in range(size):
-            if self.x[j]:
-                y -= self.x[j] * self.weights[j, arm]
-                _add(spread, self.x[j], self.roots[j][own])
+        _combine(spread, self.x, self.roots, own.start)
+        y -= dot(self.x, self.weights[:, arm])
         variance = noise + dot(spread, spread)
         shrink = 1 / (variance + noise * math.sqrt(noise * variance))
         for j in range(size):
@@ -180,6 +191,57 @@ class LinThompson(_Linear, ThompsonPolicy):
 
     def posterior(self, turn: Turn) -> StudentT:
         return StudentT(self.centres.copy(), self.widths.copy())
+
+
+@kernel
+def _sum_grams(policy: _Linear, log: Log, blocks: Floats, filled: Integers, grams: Floats) -> None:
+    """Σ zzᵀ for each arm, with z = (x, y). Rows wait as the columns of a block, till it is full."""
+    for row in range(len(log.arms)):
+        arm, reward = int(log.arms[row]), log.rewards[row]
+        policy._note(arm, reward, log.contexts[row])
+        block, at = blocks[arm], filled[arm]
+        for j in range(len(policy.x)):
+            block[j, at] = policy.x[j]
+        block[-1, at] = reward - policy.first_reward
+        filled[arm] = (at + 1) % BLOCK
+        if not filled[arm]:
+            _add_products(grams[arm], block, BLOCK)
+    for arm in range(len(blocks)):
+        _add_products(grams[arm], blocks[arm], filled[arm])
+
+
+@inline
+def _add_products(gram: Floats, block: Floats, filled: int) -> None:
+    """To the lower triangle, which is all that `eigh` reads."""
+    for i in range(len(block)):
+        for j in range(i + 1):
+            gram[i, j] += dot(block[i][:filled], block[j][:filled])
+
+
+@kernel
+def _observe_all(policy: _Linear, rows: Floats) -> None:
+    for arm in range(len(rows)):
+        for row in rows[arm]:
+            for j in range(len(policy.x)):
+                policy.x[j] = row[j]
+            policy.surprise += policy._observe(arm, row[-1], 1.0)
+
+
+@inline
+def _combine(total: Floats, x: Floats, rows: Floats, start: int) -> None:
+    """total ← xᵀ rows[:, start:], four rows at a time to spare the stores."""
+    total[:] = 0.0
+    for j in range(0, len(x), 4):
+        a, b, c, d = x[j], x[j + 1], x[j + 2], x[j + 3]
+        if a or b or c or d:
+            p, q, r, s = (
+                rows[j][start:],
+                rows[j + 1][start:],
+                rows[j + 2][start:],
+                rows[j + 3][start:],
+            )
+            for i in range(len(total)):
+                total[i] += (a * p[i] + b * q[i]) + (c * r[i] + d * s[i])
 
 
 @inline

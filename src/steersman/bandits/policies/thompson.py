@@ -26,12 +26,16 @@ class BetaThompson(Bounded, Forgetful, ThompsonPolicy):
         for name in ("alpha", "beta"):  # with less, draws round to 0 or 1, and tie
             checks.number(name, getattr(self, name), lambda x: 0.1 <= x < 1e15, "at least 0.1")
 
+    def setup(self, problem: Problem) -> None:
+        self.wins, self.losses = np.ones((2, problem.arms))  # with the prior's, as last scored
+
     def score(self, arm: int, turn: Turn) -> float:
-        wins = self.sums[arm]
-        return turn.rng.beta(self.alpha + wins, self.beta + (self.pulls[arm] - wins))
+        self.wins[arm] = self.alpha + self.sums[arm]
+        self.losses[arm] = self.beta + (self.pulls[arm] - self.sums[arm])
+        return turn.rng.beta(self.wins[arm], self.losses[arm])
 
     def posterior(self, turn: Turn) -> Beta:
-        return Beta(self.alpha + self.sums, self.beta + (self.pulls - self.sums))
+        return Beta(self.wins.copy(), self.losses.copy())
 
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
         self.forget()
