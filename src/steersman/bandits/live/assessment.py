@@ -73,7 +73,8 @@ class Assessment:
 
         terms, (low, high) = self._weights * self._rewards, self.reward_range
         mean = float(terms.mean())
-        bounds = of_sum(mean, self._variance(terms, mean), self._largest)
+        variance = self._variance(terms, mean) + (mean / self.rows) ** 2  # one more could pay 0
+        bounds = of_sum(mean, variance, self._largest)
         # The textbook estimate is of the rewards as they are, and not as shifted to begin at 0.
         return self._range(
             low * self._mass + (high - low) * mean, bounds[0], bounds[1] + self._unseen(0.025)
