@@ -306,11 +306,12 @@ def test_killed_writers_lose_nothing_that_was_acknowledged(make, store, tmp_path
     )
     assert log.filter(arm="a").group_by(pl.col("time").dt.date()).len()["len"].max() <= 25
     (replayed := b.Agent(b.EpsilonGreedy(0.5), ["a", "b"])).warm_up(log)
-    for field in "policy.pulls", "policy.sums", "tallies":
+    for field in "policy.pulls", "policy.sums":
         assert (
             json.loads(replayed.to_json())["learnt"][field]
             == json.loads(agent.to_json())["learnt"][field]
         )
+    assert replayed.status().drop("awaited").equals(agent.status().drop("awaited"))
 
 
 def test_a_full_disk_leaves_memory_and_store_in_agreement(make, tmp_path):
@@ -392,10 +393,55 @@ def test_the_live_commands(command, tmp_path):
         assert command("live", "export", store, out).code == 0
     report = json.loads(command("assess", log, "--json").out)
     assert (report["ips"]["value"], report["effective_size"]) == (-1, 6)
-    assert "Too weak" in command("assess", log, "--target", "=blue").out
-    assert "rows that counted" in command("assess", log, "--replay", "ucb").out
+    assert "too weak" in command("assess", log, "--target", "=blue").out
+    assert "Replay" in command("assess", log, "--replay", "ucb").out
     assert (
         command("live", "reward", store, 99, 1).code
         == command("live", "status", tmp_path / "none.db").code
         == 2
     )
+
+
+def test_contexts_are_matched_by_name_however_they_were_first_seen(make, store):
+    old, right = b.Agent(b.LinUCB(), ["a", "b"]), {"phone": "a", "desk": "b"}
+    for device in ["phone", "desk"] * 50:
+        decision = old.choose({"device": device, "age": None})
+        old.reward(decision.id, decision.arm == right[device])
+    new = make(b.LinUCB(), ["a", "b"], store=store)
+    new.choose({"age": 30, "device": "desk"})
+    for _ in range(2):
+        new.warm_up(old.log())
+    for city in range(20):  # the features outgrow their room, and nothing learnt is lost
+        decision = make(store=store).choose({"device": f"new {city}", "age": city})
+    assert {d: new.choose({"device": d, "age": None}).arm for d in right} == right
+    assert new.status()["pulls"].sum() == 100
+    with pytest.raises(st.InputError, match="'age' was a number, but is '30'"):
+        new.choose({"device": "desk", "age": "30"})
+
+
+@pytest.mark.parametrize("setting", [{"caps": {"a": 1}}, {"wait": 600}, {"default": "worst"}])
+def test_a_store_refuses_other_settings(make, tmp_path, setting):
+    make(b.UCB(), ["a"], store=tmp_path / "shop.db", default=None, wait=5)
+    with pytest.raises(st.InputError, match="has"):
+        b.Agent(store=tmp_path / "shop.db", **setting)
+
+
+def test_a_new_cap_counts_the_choices_of_today(clock):
+    agent = b.Agent(b.UCB(), ["a"])
+    teach(agent, ("a", 1), ("a", 1))
+    agent.add_arm("a", cap=2)
+    with pytest.raises(st.InputError, match="no arm is available"):
+        agent.choose()
+
+
+def test_defaults_fall_with_the_worst_reward(clock):
+    agent = b.Agent(b.Greedy(), ["a", "b"], wait=0)
+    ids = [agent.choose(among=[arm]).id for arm in "aab"]
+    agent.reward(ids[2], -5)
+    assert agent.status()["mean"].to_list() == [-5, -5]
+
+
+def test_the_status_of_large_rewards():
+    agent = b.Agent(b.UCB(), ["a"])
+    teach(agent, *[("a", 1e9 + x) for x in (1, 2, 3)])
+    assert agent.status()["high"][0] - 1e9 == pytest.approx(2 + 4.302653 / 3**0.5)

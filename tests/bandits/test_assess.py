@@ -1,6 +1,7 @@
 """What another policy would have earned."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import steersman as st
@@ -51,7 +52,7 @@ def test_the_open_bandit_data(data, campaign, ips, snips, size):
     assert (report.ips.value, report.snips.value) == pytest.approx((ips, snips), abs=6e-10)
     assert report.effective_size == pytest.approx(size, abs=0.006)
     assert report.snips.low < 0.0046 < report.snips.high
-    assert (report.trustworthy, "Too weak" in str(report)) == (
+    assert (report.trustworthy, "too weak" in str(report)) == (
         campaign == "men",
         campaign == "women",
     )
@@ -136,3 +137,49 @@ def test_replay_agrees_with_simulation():
         < b.simulate(b.EpsilonGreedy(0.2), b.Bernoulli(means), 4000).mean_reward.value
         < run.reward.high
     )
+
+
+def logged(policy, turns, pay, among=lambda turn: None, arms=("a", "b"), **options):
+    agent = b.Agent(policy, arms, **options)
+    for turn in range(turns):
+        decision = agent.choose(among=among(turn))
+        agent.reward(decision.id, pay(decision.arm))
+    return agent
+
+
+def test_chances_go_to_the_arms_that_were_meant():
+    agent = logged(b.EpsilonGreedy(1), 400, "b".__ne__, lambda turn: None if turn else ["b"])
+    for target in [1, 0], pd.Series({"b": 0, "a": 1}), pd.DataFrame({"b": [0] * 400, "a": 1}):
+        assert b.assess(agent, target).snips.value == 1
+    with pytest.raises(st.InputError, match="their order in arms="):
+        b.assess(agent.log().select("arm", "reward", "probability"), [1, 0])
+
+
+@pytest.mark.parametrize(("least", "most"), [(20, 22), (-3, 5), (-9, -7)])
+def test_ips_covers_when_rewards_do_not_begin_at_zero(least, most):
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(500):
+        log = table(rng.integers(2, size=1000), rng.uniform(least, most, 1000), 0.5)
+        value, low, high = b.assess(log, 0, reward_range=(least, most)).ips
+        assert low <= value <= high
+        covered += low <= (least + most) / 2 <= high
+    assert covered / 500 >= 0.95 - 2 * 0.01
+
+
+def test_what_had_no_chance_is_known_exactly():
+    agent = logged(b.EpsilonGreedy(1), 1000, "b".__ne__, lambda t: ["b"] if t >= 940 else None)
+    report = b.assess(agent, "a")
+    assert (report.identified, report.snips.high) == (False, 1)
+    assert "6.0% of the target's choices had no chance in the log" in report.notes
+    assert b.assess(table("A", [1, 0, 1], 1), "B", arms=["A", "B"]).dr == (None, 0, 1)
+
+
+def test_impossible_probabilities_are_not_trusted():
+    report = b.assess(table([0, 1] * 500, 1, 0.05), "uniform")
+    assert "probabilities must be wrong" in report.doubt
+
+
+def test_replay_says_when_the_log_cannot_answer():
+    run = b.replay(logged(b.UCB(0.3), 5000, "b".__ne__), b.EpsilonGreedy(1))
+    assert run.reward.value is None
+    assert run.reward.low < 0.5 < run.reward.high

@@ -14,8 +14,9 @@ from steersman.bandits.environments.contextual import Labelled, LinearArms
 from steersman.bandits.environments.knapsack import Knapsack
 from steersman.bandits.environments.stationary import Bernoulli, Gaussian, Testbed
 from steersman.bandits.live.agent import Agent
-from steersman.bandits.live.assessment import Assessment, assess, replay
+from steersman.bandits.live.assessment import Assessment, assess
 from steersman.bandits.live.decisions import Decision
+from steersman.bandits.live.replay import Replay, replay
 from steersman.bandits.player import Player
 from steersman.bandits.policies.bayes_optimal import BayesOptimal
 from steersman.bandits.policies.gittins import Gittins, gittins_index
@@ -69,6 +70,7 @@ __all__ = [
     "PrimalDual",
     "Problem",
     "Proportional",
+    "Replay",
     "Result",
     "Run",
     "Softmax",

@@ -14,7 +14,7 @@ from steersman.core import checks, user_code
 from steersman.core.arrays import Floats
 from steersman.core.compiled import Compiled, fresh
 from steersman.core.errors import InputError, quoted
-from steersman.core.exploration import LOWEST, best_action, epsilon_greedy, towards, weighted_action
+from steersman.core.exploration import best_action, epsilon_greedy, towards, weighted_action
 from steersman.core.jit import kernel
 
 if TYPE_CHECKING:
@@ -102,8 +102,12 @@ class Policy(Compiled):
 
     def accepts(self, reward: float) -> bool:
         low, high = self.reward_range
-        in_range = max(low, LOWEST) <= reward <= min(high, -LOWEST)
+        in_range = low <= reward <= high and abs(reward) < 1e100
         return in_range and not (self.binary and reward * (1 - reward) != 0)
+
+    def check(self, reward: float, what: str = "the reward") -> None:
+        if not self.accepts(reward):
+            raise InputError(f"{what} is {reward:g}, but {self} needs {self.rewards_needed()}")
 
     def start(self, arms: int, **options: Any) -> Player:
         """A new learner, to be played by hand. See `Player`."""
@@ -283,4 +287,4 @@ def _learn(policy: Policy, turn: Turn, log: Log) -> None:
 def _span(limits: tuple[float, float]) -> str:
     if limits[1] < math.inf:
         return f"from {limits[0]:g} to {limits[1]:g}"
-    return f"of at least {limits[0]:g}" if limits[0] > -math.inf else "of any finite size"
+    return f"of at least {limits[0]:g}" if limits[0] > -math.inf else "below 1e100 in size"

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from steersman.cli.common import note, unless_an_input
-from steersman.core.errors import InputError, quoted
+from steersman.core.errors import InputError, listed, quoted
 
 if TYPE_CHECKING:
     from steersman.bandits import Agent
@@ -42,21 +42,11 @@ def create(
     from steersman import bandits
     from steersman.bandits import specs
 
-    options: dict[str, Any] = {
-        "caps": _numbers(cap),
-        "costs": _numbers(cost),
-        "budget": budget,
-        "horizon": horizon,
-    }
-    options |= {
-        "default": default if default == "worst" else specs.value(default),
-        "wait": wait,
-        "seed": seed,
-    }
-    with bandits.Agent(
-        specs.build(policy, bandits.Policy), arms, store=store, name=name, **options
-    ) as agent:
-        note(f"the agent has {len(agent.arms):,} arms")
+    settings: dict[str, Any] = {"caps": _numbers(cap), "costs": _numbers(cost), "wait": wait}
+    settings |= {"default": default if default == "worst" else specs.value(default)}
+    settings |= {"budget": budget, "horizon": horizon, "seed": seed, "store": store, "name": name}
+    with bandits.Agent(specs.build(policy, bandits.Policy), arms, **settings) as agent:
+        note(f"the agent's arms are {listed(agent.arms)}")
 
 
 @live.command()
@@ -113,7 +103,7 @@ def export(
 
 
 def assess(
-    log: Annotated[Path, Argument(help="A table with a row for each decision.")],
+    log: Annotated[str, Argument(help="A table with a row for each decision, or a store.")],
     target: Annotated[
         str, Option(help='uniform, an arm, or chances such as {"a": 0.9, "b": 0.1}.')
     ] = "uniform",
@@ -133,44 +123,32 @@ def assess(
         tuple[float, float] | None, Option(help="The least and the most.")
     ] = None,
     sheet: str | None = None,
+    name: Name = "default",
     as_json: Json = False,
 ) -> None:
     """Estimate what another policy would have earned on a log."""
     from steersman import bandits
     from steersman.bandits import specs
 
-    options: dict[str, Any] = {
-        "arm": arm,
-        "reward": reward,
-        "probability": probability,
-        "context": context or (),
-    }
-    options |= {
-        "arms": arms and _parsed(arms, "--arms"),
-        "reward_range": reward_range,
-        "sheet": sheet,
-    }
+    options: dict[str, Any] = {"arm": arm, "reward": reward, "probability": probability}
+    options |= {"context": context or (), "sheet": sheet, "reward_range": reward_range}
+    options |= {"arms": arms and _parsed(arms, "--arms")}
+    source: Any = log
+    report: Any
+    if "://" in log or Path(log).suffix.lower() in (".db", ".sqlite", ".sqlite3"):
+        with _opened(log, name) as agent:
+            source = agent.log()
     if replay:
-        run = bandits.replay(log, specs.build(replay, bandits.Policy), **options)
-        facts = run._asdict() | {"reward": run.reward._asdict()}
-        text = "\n".join(
-            [
-                f"{run.reward} a decision, over the {run.accepted:,} of {run.rows:,}"
-                " rows that counted",
-                *run.notes,
-            ]
-        )
+        report = bandits.replay(source, specs.build(replay, bandits.Policy), **options)
+        estimates = ["reward"]
     else:
-        report = bandits.assess(
-            log, _parsed(target, "--target") if target[:1] == "{" else target, **options
-        )
-        facts = {
-            name: getattr(report, name)
-            for name in ("rows", "effective_size", "identified", "trustworthy", "notes")
-        }
-        facts |= {name: getattr(report, name)._asdict() for name in ("ips", "snips", "dr")}
-        text = str(report)
-    print(json.dumps(facts, allow_nan=False) if as_json else text)
+        aim = _parsed(target, "--target") if target[:1] == "{" else target
+        report, estimates = bandits.assess(source, aim, **options), ["ips", "snips", "dr"]
+    if not as_json:
+        return print(report)
+    keys = "rows", "effective_size", "identified", "trustworthy", "doubt", "notes"
+    facts = {key: getattr(report, key) for key in keys}
+    return print(json.dumps(facts | {key: getattr(report, key)._asdict() for key in estimates}))
 
 
 def _opened(store: str, name: str) -> "Agent":

@@ -1,7 +1,7 @@
 """Checks on the numbers that users pass as arguments."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from numbers import Real
 from typing import Any
 
@@ -36,6 +36,11 @@ def whole(name: str, value: Any, least: int = 1, most: int = 10**15) -> int:
     """A whole number, which may be written as 1e6."""
     rule = f"a whole number from {least:,} to {most:,}"
     return int(number(name, value, lambda x: least <= x <= most and x % 1 == 0, rule))
+
+
+def one_or_many(names: Any) -> list[Any]:
+    """A string or a number stands for a list of one."""
+    return [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
 
 
 def one_of(name: str, value: object, known: Collection[str]) -> str:

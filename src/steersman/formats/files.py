@@ -7,10 +7,10 @@ from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from steersman.core.checks import one_or_many
 from steersman.core.errors import InputError
 from steersman.core.files import read_bytes, unpacked_name
 from steersman.core.threads import before_using_polars
-from steersman.models.base import one_or_many
 from steersman.models.model import MDP, MRP
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from steersman.core.arrays import Floats, Integers, first
+from steersman.core.checks import one_or_many
 from steersman.core.errors import InputError, listed, quoted
 from steersman.core.tables import Column, Table, read_table
 from steersman.formats.columns import (
@@ -23,7 +24,6 @@ from steersman.formats.columns import (
     optional,
     reward_column,
 )
-from steersman.models.base import one_or_many
 from steersman.models.draft import NO_ACTIONS, Draft, Outcomes
 from steersman.models.model import MDP, MRP
 from steersman.models.names import Names

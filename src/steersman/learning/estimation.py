@@ -12,9 +12,10 @@ import polars as pl
 
 from steersman.core import checks
 from steersman.core.arrays import Integers, Mask, as_indices, frozen, pointers
+from steersman.core.checks import one_or_many
 from steersman.core.errors import InputError, listed, quoted
 from steersman.formats.logs import Log, read_log
-from steersman.models.base import Model, one_or_many
+from steersman.models.base import Model
 from steersman.models.draft import Draft
 from steersman.models.dynamics import Dynamics
 from steersman.models.model import MDP, MRP

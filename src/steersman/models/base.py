@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 import numpy as np
 
 from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen, owners
+from steersman.core.checks import one_or_many
 from steersman.core.errors import InputError, listed, quoted
 from steersman.models.draft import Draft
 from steersman.models.dynamics import Dynamics, Rounding
@@ -223,11 +224,6 @@ class Model:
         actions = f"{len(self.actions):,} actions, " if self.actions else ""
         sizes = f"{self.n_states:,} states, {actions}{self.n_transitions:,} transitions"
         return f"<{'MDP' if self.actions else 'MRP'} with {sizes}>"
-
-
-def one_or_many(names: Any) -> list[Hashable]:
-    """A string or a number stands for a list of one."""
-    return [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
 
 
 def _refrozen(value: Any) -> Any:

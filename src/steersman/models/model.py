@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from steersman.core.arrays import Floats, Indices, Integers
+from steersman.core.checks import one_or_many
 from steersman.core.errors import InputError, listed, quoted
-from steersman.models.base import Joint, Labels, Model, one_or_many
+from steersman.models.base import Joint, Labels, Model
 from steersman.models.draft import actions_of_pairs
 from steersman.models.functions import MAX_STATES, Actions, Outcomes, explore
 from steersman.models.policy import Policy

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import math
 import os
+import re
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, Self
+from itertools import compress
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 import numpy as np
 
 from steersman.bandits.live.decisions import Decision
-from steersman.bandits.live.state import State, first_facts
+from steersman.bandits.live.facts import USUAL, Facts, first_facts, refuse_changes
+from steersman.bandits.live.state import DAY, State
 from steersman.bandits.live.store import Store
 from steersman.bandits.policy import Policy
 from steersman.core import checks
 from steersman.core.errors import InputError, quoted
-from steersman.core.fingerprints import own_code
 from steersman.core.streams import checked_seed
 
 if TYPE_CHECKING:
@@ -27,7 +30,17 @@ if TYPE_CHECKING:
 
 JSON_VERSION = 1
 BATCH = 1000  # decisions read from a store at once
-_FIXED = "default", "wait", "budget", "horizon"
+
+
+class Settings(TypedDict, total=False):
+    """The keywords that a store remembers."""
+
+    default: float | str | None
+    wait: float
+    caps: Mapping[Any, int]
+    costs: Mapping[Any, float]
+    budget: float | None
+    horizon: int | None
 
 
 class Agent:
@@ -43,13 +56,12 @@ class Agent:
             returns. With none, the agent lives in memory.
         name: Tells the agents in one store apart.
         default: The reward of a decision that has had none after `wait` seconds. A real one that
-            comes later replaces it. "worst" is the low end of the policy's range or, if that has
-            none, the least of 0 and the rewards so far. None waits for ever.
+            comes later replaces it. Unless given it is "worst": the low end of the policy's range
+            or, if that has none, the least of 0 and the rewards so far. None waits for ever.
         wait: 600 seconds, unless given.
         caps: How often an arm may be chosen in a day of UTC.
         costs: What each choice of an arm takes from `budget`, which is never overspent.
         horizon: The number of decisions expected, for a policy that needs it.
-        features: For contexts that are mappings: room for the values of a key of text.
         keep: In memory, how many of the latest decisions can still be rewarded.
     """
 
@@ -61,31 +73,20 @@ class Agent:
         seed: int | None = 0,
         store: str | os.PathLike[str] | None = None,
         name: str = "default",
-        default: float | str | None = "worst",
-        wait: float = 600,
-        caps: Mapping[Any, int] | None = None,
-        costs: Mapping[Any, float] | None = None,
-        budget: float | None = None,
-        horizon: int | None = None,
-        features: Any = None,
         keep: int = 1_000_000,
+        **settings: Unpack[Settings],
     ) -> None:
         if not (isinstance(policy, Policy) or (policy is None and store is not None)):
             raise InputError(f"expected a bandit Policy, not {quoted(policy)}")
+        for key in settings.keys() - USUAL.keys():
+            raise TypeError(f"Agent() got an unexpected keyword argument {key!r}")
         self._begin(None if store is None else Store(store, name), keep)
-        facts = None
-        if policy is not None and (arms is not None or store is None):
-            limits = caps, costs, budget, horizon, features
-            facts = first_facts(policy, arms, checked_seed(seed), default, wait, *limits)
-            own = dict(own_code(type(policy)))
-            if default is not None and "learn" in own and "unlearn" not in own:
-                raise InputError(
-                    f"{policy} needs `unlearn` for a reward to replace a default; or"
-                    " pass default=None"
-                )
-            self._state = State(policy, facts)  # compiled before any lock is taken
-        if self._store:
-            self._open(self._store, policy, facts)
+        new = policy is not None and (arms is not None or store is None)
+        if policy is not None and new:  # compiled before any lock is taken
+            self._state = State(policy, first_facts(policy, arms, checked_seed(seed), settings))
+        if self._store and (stored := self._open(self._store, new)):
+            refuse_changes(stored, self._state.arms if new else None, settings, self._store.title)
+            self._state = State(_policy_of(stored, policy), stored)
 
     def _begin(self, store: Store | None, keep: int) -> None:
         self._store, self._keep, self._lock = store, checks.whole("keep", keep), threading.Lock()
@@ -106,36 +107,40 @@ class Agent:
             else:
                 self._recent[decision.id] = decision
                 if len(self._recent) > self._keep:
-                    self._forget(decision.id - self._keep)
+                    self._default(self._recent.pop(decision.id - self._keep))
             return decision
 
     def reward(self, id: int, reward: float) -> bool:
         """False if this reward was sent before. Another value for the same id is refused."""
         if type(reward) is not float:
-            reward = checks.number(
-                "a reward", float(reward) if isinstance(reward, bool | np.bool_) else reward
-            )
+            reward = float(reward) if isinstance(reward, bool | np.bool_) else reward
+            reward = checks.number("a reward", reward)
         with self._turn or self._stored():
             decision = (type(id) is int and self._recent.get(id)) or self._find(id)
-            learnt = self._state.settle(decision, reward)
+            state = self._state
+            worse = reward < 0 and state.facts["defaulted"] and reward < state.default()
+            learnt = state.settle(decision, reward)
             if self._store:
                 self._store.put(decision)
+            if worse and state.facts["default"] == "worst":  # so the defaults were too kind
+                state.facts["waiting"], self._due = state.facts["defaulted"], -math.inf
             return learnt
 
     @property
     def arms(self) -> list[Any]:
         """Those that are not retired."""
         with self._turn or self._stored():
-            return [
-                arm
-                for arm, active in zip(self._state.arms, self._state.facts["active"], strict=True)
-                if active
-            ]
+            return list(compress(self._state.arms, self._state.facts["active"]))
 
-    def add_arm(self, arm: Any, *, cap: int | None = None, cost: float = 0.0) -> None:
-        """A new arm, or a retired one again."""
+    def add_arm(self, arm: Any, *, cap: int | None = None, cost: float | None = None) -> None:
+        """A new arm, a retired one again, or another cap or cost for one that it has."""
         with self._turn or self._stored():
-            self._state.add(arm, cap, cost)
+            state, counting, today = self._state, self._state.limited, time.time() // DAY
+            state.add(arm, cap, cost)
+            if state.limited and not counting:
+                for _, when, index, *_ in self._between(1, state.facts["last"]):
+                    if when // DAY >= today:
+                        state.spend(index, when)
 
     def retire_arm(self, arm: Any) -> None:
         """It is never chosen again, but its rewards are still taken."""
@@ -143,35 +148,31 @@ class Agent:
             self._state.retire(arm)
 
     def warm_up(self, log: Any, **columns: Any) -> None:
-        """Learn from an old log, named as for `assess`. Its rows do not join this agent's log."""
-        from steersman.bandits.live.logs import read_decisions
+        """Learn from an old log, named as for `assess`, unless that same log was learnt before.
 
-        old = read_decisions(log, self._state.policy.needs_probability, **columns)
+        Its rows do not join this agent's log.
+        """
+        from steersman.bandits.live.logs import Decisions
+
+        old = Decisions(log, self._state.policy.needs_probability, **columns)
+        contexts: list[Any] = (self._state.contextual and old.contexts) or [None] * len(old.arm)
+        told = old.chosen, old.arm.tolist(), old.reward.tolist(), contexts
+        mark = hashlib.sha256(repr(told).encode()).hexdigest()
         with self._turn or self._stored():
             state, rows = self._state, old.in_learning_order()
-            places = [state.place(arm) for arm in old.arms]
+            if mark in state.facts["warmed"]:
+                return
+            indices = np.array([state.place(arm) for arm in old.chosen])[old.arm]
             for reward in np.unique(old.reward[rows]).tolist():
-                state.check(reward)
-            given = [
-                state.numbers(old.contexts[row])
-                if old.contexts is not None and state.contextual
-                else None
-                for row in rows
-            ]
-            if state.contextual and old.contexts is None:
-                raise InputError(f"{state.policy} needs a log with contexts")
+                state.policy.check(reward)
+            state.cover(contexts if state.contextual else ())
             every = np.ones(len(state.arms), np.bool_)
-            for row, context in zip(rows.tolist(), given, strict=True):
-                past = Decision(
-                    row + 1,
-                    0.0,
-                    places[old.arm[row]],
-                    None,
-                    float(old.probability[row]),
-                    context,
-                    every,
-                )
+            for row in rows.tolist():
+                index, chance = int(indices[row]), float(old.probability[row])
+                past = Decision(row + 1, 0.0, index, None, chance, contexts[row], every)
                 state.settle(past, float(old.reward[row]))
+            state.mind.seat.tallies[4] += np.bincount(indices[rows], minlength=len(every))
+            state.facts["warmed"].append(mark)
 
     def log(self) -> pl.DataFrame:
         """A row for each decision that is kept. The reward is null while it is awaited."""
@@ -189,14 +190,14 @@ class Agent:
         """All that `from_json` needs to go on with the same choices."""
         with self._turn or self._stored():
             last, state = self._state.facts["last"], self._state
-            rows = self._between(last - self._keep + 1, last)
-            fields = {name: array.ravel().tolist() for name, array in state.mind.fields().items()}
-            spelt = {
-                name: [x if math.isfinite(x) else str(x) for x in values]
-                for name, values in fields.items()
+            learnt = {
+                name: [x if math.isfinite(x) else str(x) for x in array.ravel().tolist()]
+                for name, array in state.mind.fields.items()
             }
-            whole = {"format": "steersman agent", "version": JSON_VERSION, "keep": self._keep}
-            return json.dumps(whole | {"facts": state.facts, "learnt": spelt, "decisions": rows})
+            keep = max(self._keep, last) if self._store else self._keep
+            head = {"format": "steersman agent", "version": JSON_VERSION, "keep": keep}
+            body = {"facts": state.facts, "learnt": learnt, "decisions": self._between(1, last)}
+            return json.dumps(head | body)
 
     @classmethod
     def from_json(cls, text: str | bytes, policy: Policy | None = None) -> Self:
@@ -211,7 +212,7 @@ class Agent:
                 )
             self._begin(None, saved["keep"])
             self._state = state = State(_policy_of(saved["facts"], policy), saved["facts"])
-            for name, array in state.mind.fields().items():
+            for name, array in state.mind.fields.items():
                 array[...] = np.array(saved["learnt"][name], array.dtype).reshape(array.shape)
             self._recent = {row[0]: Decision.of_row(row, state.arms) for row in saved["decisions"]}
             if not all(
@@ -239,20 +240,15 @@ class Agent:
     def _rows(self) -> tuple[list[tuple[Any, ...]], list[Any], tuple[float, float]]:
         with self._turn or self._stored():
             self._expire(time.time())
-            return (
-                self._between(1, self._state.facts["last"]),
-                self._state.arms,
-                self._state.policy.reward_range,
-            )
+            state = self._state
+            return self._between(1, state.facts["last"]), state.arms, state.policy.reward_range
 
-    def _tallies(self) -> tuple[list[Any], list[bool], np.ndarray]:
+    def _tallies(self) -> tuple[list[Any], list[bool], np.ndarray, float]:
         with self._turn or self._stored():
             self._expire(time.time())
-            return (
-                self._state.arms,
-                list(self._state.facts["active"]),
-                self._state.mind.seat.tallies.copy(),
-            )
+            state, seat = self._state, self._state.mind.seat
+            first = float(np.asarray(seat.first).item())
+            return state.arms, list(state.facts["active"]), seat.tallies.copy(), first
 
     def _between(self, first: int, last: int) -> list[tuple[Any, ...]]:
         if self._store:
@@ -260,9 +256,8 @@ class Agent:
         return [decision.row() for decision in self._recent.values() if decision.id >= first]
 
     def _find(self, id: Any) -> Decision:
-        number = (
-            int(str(id)) if str(id).isascii() and str(id).isdecimal() and len(str(id)) < 19 else 0
-        )
+        digits = re.fullmatch(r"([0-9]{1,18})(\.0)?", str(id))
+        number = int(digits[1]) if digits else 0
         if not 1 <= number <= self._state.facts["last"]:
             raise InputError(f"there is no decision {quoted(id)}")
         if self._store:
@@ -276,22 +271,24 @@ class Agent:
 
     def _expire(self, now: float) -> None:
         """Give the default to each decision whose time is up."""
-        state, facts = self._state, self._state.facts
+        facts = self._state.facts
         self._due = math.inf if facts["default"] is None else now + facts["wait"]
         for decision in self._waiting() if facts["default"] is not None else ():
             if decision.time + facts["wait"] > now:
                 self._due = decision.time + facts["wait"]
                 break
-            if decision.reward is None:
-                state.settle(decision, state.default(), defaulted=True)
-                if self._store:
-                    self._store.put(decision)
+            self._default(decision)
             facts["waiting"] = decision.id + 1
 
-    def _forget(self, id: int) -> None:
-        decision = self._recent.pop(id)
-        if decision.reward is None and self._state.facts["default"] is not None:
-            self._state.settle(decision, self._state.default(), defaulted=True)
+    def _default(self, decision: Decision) -> None:
+        state, facts = self._state, self._state.facts
+        if facts["default"] is None or not (decision.reward is None or decision.defaulted):
+            return
+        if (default := state.default()) != decision.reward:
+            state.settle(decision, default, defaulted=True)
+            facts["defaulted"] = facts["defaulted"] or decision.id
+            if self._store:
+                self._store.put(decision)
 
     def _waiting(self) -> Iterator[Decision]:
         facts, size = self._state.facts, 2
@@ -304,28 +301,16 @@ class Agent:
             else:
                 facts["waiting"] += 1
 
-    def _open(self, store: Store, policy: Policy | None, facts: dict[str, Any] | None) -> None:
+    def _open(self, store: Store, can_create: bool) -> Facts | None:
+        """The facts of the stored agent or, having stored this one as new, None."""
         with store.transaction():
-            found = store.load(None)
-            if found is None and facts is None:
-                raise InputError(
-                    f"{store.title} has no such agent; a new one needs a policy and arms"
-                )
-            if found is None:
-                return self._save(store)
-        stored = found[1]
-        state = State(_policy_of(stored, policy), stored)
-        for arm, cap, cost in (
-            zip(facts["arms"], facts["caps"], facts["costs"], strict=True) if facts else ()
-        ):
-            at = state.place(arm)
-            if cap not in (None, stored["caps"][at]) or cost not in (0, stored["costs"][at]):
-                raise InputError(f"{store.title} has another cap or cost for {quoted(arm)}")
-        for key, usual in zip(_FIXED, ("worst", 600, None, None), strict=True):
-            if facts and facts[key] not in (usual, stored[key]):
-                raise InputError(f"{store.title} has {key}={stored[key]!r}, not {facts[key]!r}")
-        self._state = state
-        return None
+            if found := store.load(None):
+                return found[1]
+            if not can_create:
+                cure = "a new one needs a policy and arms"
+                raise InputError(f"{store.title} has no such agent; {cure}")
+            self._save(store)
+            return None
 
     @contextmanager
     def _stored(self) -> Iterator[None]:
@@ -346,13 +331,9 @@ class Agent:
 
     def _restore(self, revision: int, facts: dict[str, Any], memory: bytes) -> int:
         """The layout names each field of the memory, so that a later release can still read it."""
-        layout, state = facts.pop("layout"), self._state
-        size = facts["form"]["size"] if facts["form"] else int(state.contextual)
-        if (len(facts["arms"]), size) != (state.mind.problem.arms, state.mind.problem.features):
-            self._state = state = State(state.policy, facts)
-        state.facts, self._due = facts, -math.inf
-        state.refresh()
-        state.mind.restore(layout, memory)
+        layout, self._due = facts.pop("layout"), -math.inf
+        self._state.take(facts)
+        self._state.mind.restore(layout, memory)
         return revision
 
 

@@ -1,10 +1,10 @@
-"""Contexts as users give them, turned into lists of numbers of one length."""
+"""Contexts as users give them, and the features that a policy sees."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,55 +12,83 @@ from steersman.core import checks
 from steersman.core.arrays import Floats, as_floats
 from steersman.core.errors import InputError, listed, quoted
 
-CATEGORIES = 12  # room for the values of a key of text, unless `features=` gives more
-MAX_FEATURES = 2000
+MAX_FEATURES = 1000
+MISSING = ""  # the category of None and NaN
+
+Context: TypeAlias = dict[str, float | str] | Floats
 
 
-def layout(features: Any, context: Any = None) -> dict[str, Any]:
-    """The length, and each key's room (0 for a number), from `features=` and a first context."""
-    if isinstance(context, Mapping) or isinstance(features, Mapping):
-        rooms = {
-            str(key): 0 if isinstance(x, Real | np.bool_) else CATEGORIES
-            for key, x in (context or {}).items()
-        }
-        for key, room in (features if isinstance(features, Mapping) else {}).items():
-            rooms[str(key)] = checks.whole(f"the room for {quoted(key)}", room, 0, MAX_FEATURES)
-        keys = {key: {"room": rooms[key], "seen": []} for key in sorted(rooms)}
-        size = sum(room or 1 for room in rooms.values())
-    else:
-        keys, size = {}, as_floats(context, "a context").size if features is None else features
-    return {"size": checks.whole("the number of features", size, most=MAX_FEATURES), "keys": keys}
-
-
-def encode(context: Any, form: dict[str, Any]) -> Floats:
-    """A category takes the next free place of its key, which is noted in `form`."""
-    if isinstance(context, Mapping) and form["keys"]:
-        context = _flattened({str(key): value for key, value in context.items()}, form["keys"])
+def checked(context: Any) -> Context:
+    """A private copy of a list of numbers, or of a mapping of numbers and categories."""
+    if hasattr(context, "items"):
+        return {str(key): _value(key, value) for key, value in context.items()}
     numbers = as_floats(context, "a context").copy()
-    if numbers.shape != (form["size"],) or not abs(numbers).max() < 1e100:
-        raise InputError(f"a context must be {form['size']} finite numbers, not {quoted(context)}")
+    if numbers.ndim != 1 or not numbers.size or not abs(numbers).max() < 1e100:
+        raise InputError(f"a context must be a list of finite numbers, not {quoted(context)}")
     return numbers
 
 
-def _flattened(context: dict[str, Any], keys: dict[str, Any]) -> list[float]:
-    if context.keys() != keys.keys():
-        raise InputError(f"a context must have the keys {listed(keys)}, not {listed(context)}")
-    numbers = []
-    for key, place in keys.items():
-        value, seen = context[key], place["seen"]
-        if not place["room"]:
-            numbers.append(
-                checks.number(
-                    quoted(key), float(value) if isinstance(value, bool | np.bool_) else value
-                )
+def _value(key: Any, value: Any) -> float | str:
+    if not isinstance(value, Real | np.bool_):
+        return MISSING if value is None else str(value)
+    if value != value:
+        return MISSING
+    return checks.number(quoted(key), float(value), lambda x: abs(x) < 1e100, "finite")
+
+
+class Features:
+    """One for each key of a number, and one for each category of a key, as first seen."""
+
+    def __init__(self, columns: Iterable[Sequence[Any]] = ()) -> None:
+        #: (key, category), with None for the category of a number
+        self.columns = [(key, category) for key, category in columns]
+        self._places = {column: place for place, column in enumerate(self.columns)}
+        self._keys = dict(self.columns).keys()
+        self._length = len(self._keys) if all(c is None for _, c in self.columns) else None
+        if len(self.columns) > MAX_FEATURES:
+            raise InputError(
+                f"contexts may have {MAX_FEATURES:,} numbers and categories in all, and"
+                f" {quoted(self.columns[-1][0])} adds one more; leave out ids, and"
+                " group rare values"
             )
-            continue
-        if str(value) not in seen:
-            if len(seen) == place["room"]:
-                raise InputError(
-                    f"{quoted(key)} has over {len(seen)} values; make room with"
-                    f" features={{{key!r}: 100}}"
-                )
-            seen.append(str(value))
-        numbers += [float(i == seen.index(str(value))) for i in range(place["room"])]
-    return numbers
+
+    def covering(self, context: Context) -> Features:
+        """These, or these and more. The first context fixes the keys of all."""
+        if not isinstance(context, dict):
+            if not self.columns:
+                return Features((str(place), None) for place in range(len(context)))
+            if len(context) != self._length:
+                raise self._misfit(context.tolist())
+            return self
+        if not context or (self.columns and context.keys() != self._keys):
+            raise self._misfit(context)
+        new = [column for column in _columns(context) if column not in self._places]
+        for key, category in new:
+            kinds = {c is None for k, c in [*self.columns, *new] if k == key and c != MISSING}
+            if len(kinds) > 1:
+                before = "text" if category is None else "a number"
+                raise InputError(f"{quoted(key)} was {before}, but is {quoted(context[key])}")
+        return Features([*self.columns, *new]) if new else self
+
+    def encode(self, context: Context) -> Floats:
+        """A context that these cover, as numbers."""
+        if not isinstance(context, dict) and len(context) == len(self.columns):
+            return context
+        numbers = np.zeros(len(self.columns))
+        if not isinstance(context, dict):
+            numbers[: len(context)] = context
+            return numbers
+        for column, value in zip(_columns(context), context.values(), strict=True):
+            numbers[self._places[column]] = value if column[1] is None else 1.0
+        return numbers
+
+    def _misfit(self, context: object) -> InputError:
+        numbered = "0" in self._keys
+        form = (
+            f"be {len(self._keys)} numbers" if numbered else f"have the keys {listed(self._keys)}"
+        )
+        return InputError(f"a context must {form}, as the first did, not {quoted(context)}")
+
+
+def _columns(context: dict[str, float | str]) -> list[tuple[str, str | None]]:
+    return [(key, value if isinstance(value, str) else None) for key, value in context.items()]

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Mask
+from steersman.bandits.live import contexts
+from steersman.core.arrays import Mask
 
 
 class Decision:
@@ -33,7 +34,7 @@ class Decision:
         index: int,
         arm: Any,
         chance: Any,
-        context: Floats | None,
+        context: contexts.Context | None,
         among: Mask,
     ) -> None:
         self.id, self.time, self.index, self.arm = id, time, index, arm
@@ -51,7 +52,8 @@ class Decision:
         return chance
 
     def row(self) -> tuple[Any, ...]:
-        context = None if self.context is None else json.dumps(self.context.tolist())
+        given = self.context.tolist() if isinstance(self.context, np.ndarray) else self.context
+        context = None if given is None else json.dumps(given)
         among = "".join("01"[allowed] for allowed in self.among.tolist())
         settled = self.reward, int(self.defaulted), int(self.learnt)
         return self.id, self.time, self.index, self.probability, context, among, *settled
@@ -59,21 +61,11 @@ class Decision:
     @classmethod
     def of_row(cls, row: Any, arms: list[Any]) -> Decision:
         id, time, index, chance, context, among, reward, defaulted, learnt = row
-        numbers = None if context is None else np.array(json.loads(context), float)
-        decision = cls(
-            id,
-            time,
-            index,
-            arms[index],
-            float(chance),
-            numbers,
-            np.frombuffer(among.encode(), np.uint8) == ord("1"),
-        )
-        decision.reward, decision.defaulted, decision.learnt = (
-            reward,
-            bool(defaulted),
-            float(learnt),
-        )
+        context = None if context is None else contexts.checked(json.loads(context))
+        among = np.frombuffer(among.encode(), np.uint8) == ord("1")
+        decision = cls(id, time, index, arms[index], float(chance), context, among)
+        decision.reward, decision.defaulted = reward, bool(defaulted)
+        decision.learnt = float(learnt)
         return decision
 
     def __repr__(self) -> str:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
+from steersman.bandits.live import contexts
+from steersman.bandits.live.contexts import Context, Features
 from steersman.core.arrays import Floats, Integers, first
 from steersman.core.errors import quoted
-from steersman.core.tables import Column, Table, read_table
+from steersman.core.tables import Column, read_table
 from steersman.formats.bandit_tables import feature
 
 _ALIASES = {
@@ -19,86 +21,100 @@ _ALIASES = {
     "reward": "click clicked converted r",
     "probability": "propensity propensity_score pscore prob p",
 }
-_OWN = "among", "context", "reward_range", "learnt"  # the columns that only an agent's log has
+_OWN = "among", "arms", "context", "reward_range", "learnt"  # columns that only an agent's log has
 
 
-@dataclass(frozen=True)
 class Decisions:
-    table: Table
-    arms: list[Any]  # those that were chosen
-    arm: Integers
-    reward: Floats  # NaN while it is awaited
-    probability: Floats
-    contexts: Floats | None
-    offers: list[list[Any]]  # the distinct lists of available arms, if the log has them
-    offer: Integers
-    reward_range: tuple[float, float] | None
+    """The rows of a log. `named` has the log's own names for arm, reward and probability."""
+
+    def __init__(
+        self,
+        source: Any,
+        needs_probability: bool = True,
+        *,
+        context: Sequence[str] = (),
+        sheet: str | None = None,
+        **named: str,
+    ) -> None:
+        keys = [context] if isinstance(context, str) else context
+        self.keys = {f"feature {quoted(key)}": key for key in keys}
+        columns = [
+            Column(name, aliases, name != "probability" or needs_probability, name != "arm")
+            for name, aliases in _ALIASES.items()
+        ]
+        columns += [Column(name, required=False, numeric=name == "learnt") for name in _OWN]
+        columns += [Column(name) for name in self.keys]
+        renamed = {name: own for name, own in named.items() if own != name} | self.keys
+        source = source.log() if hasattr(source, "warm_up") else source
+        self.table = table = read_table(source, columns, renamed, sheet)
+        self._own = all(name in table for name in _OWN)
+        self.chosen, (self.arm,) = table.names("arm")
+        self.reward = table.numbers("reward", missing=self._own)  # NaN while it is awaited
+        self.probability = chance = table.numbers("probability", 1.0)
+        if (row := first(~((chance > 0) & (chance <= 1)))) is not None:
+            cause = f"the probability is {chance[row]:g}, but must be above 0 and at most 1"
+            raise table.error(row, cause)
+        if (row := first(~(abs(self.reward) < 1e100) & ~table.empty("reward"))) is not None:
+            raise table.error(row, f"the reward is {self.reward[row]}")
+
+    @property
+    def arms(self) -> list[Any]:
+        """Those of the agent that made the log, in its order. None for any other table."""
+        known = self._parsed("arms")[0] if self._own else []
+        return list(dict.fromkeys(arm for arms in known for arm in arms))
+
+    @property
+    def reward_range(self) -> list[float]:
+        return self._parsed("reward_range")[0][0] if self._own else []
+
+    def offers(self) -> tuple[list[list[Any] | None], Integers]:
+        """The distinct lists of available arms, with None for all; and which one each row had."""
+        if not self._own:
+            return [None], np.zeros(len(self.arm), np.uint32)
+        lists, codes = self._parsed("among")
+        return [None if arms == "all" else arms for arms in lists], codes
+
+    @cached_property
+    def contexts(self) -> list[Context] | None:
+        """Each row's, as an agent takes them."""
+        if self.keys:
+            rows = zip(*map(self._cells, self.keys), strict=True)
+            return [dict(zip(self.keys.values(), row, strict=True)) for row in rows]
+        if not self._own or self.table.empty("context").any():
+            return None
+        distinct, codes = self._parsed("context", contexts.checked)
+        return [distinct[code] for code in codes.tolist()]
+
+    @cached_property
+    def features(self) -> Floats:
+        """[rows, features]: the contexts as numbers."""
+        if self.keys:
+            return np.hstack([feature(self.table, column) for column in self.keys])
+        if self.contexts is None:
+            return np.empty((len(self.arm), 0))
+        features = reduce(Features.covering, self.contexts, Features())
+        return np.array([features.encode(context) for context in self.contexts])
 
     def in_learning_order(self) -> Integers:
         """The rows that have a reward."""
         rows = np.flatnonzero(~np.isnan(self.reward))
         return rows[np.argsort(self.table.numbers("learnt", 0.0)[rows], kind="stable")]
 
+    def _cells(self, column: str) -> list[Any]:
+        if self.table.is_numeric(column):
+            return list(feature(self.table, column)[:, 0].tolist())
+        names, (codes,) = self.table.names(column)
+        return [str(names[code]) for code in codes.tolist()]
 
-def read_decisions(
-    source: Any,
-    needs_probability: bool = True,
-    *,
-    context: Sequence[str] = (),
-    sheet: str | None = None,
-    **named: str,
-) -> Decisions:
-    source = source.log() if hasattr(source, "warm_up") else source
-    features = {
-        f"feature {quoted(name)}": name
-        for name in ([context] if isinstance(context, str) else context)
-    }
-    columns = [
-        Column(name, aliases, name != "probability" or needs_probability, name != "arm")
-        for name, aliases in _ALIASES.items()
-    ]
-    columns += [Column(name, required=False, numeric=name == "learnt") for name in _OWN]
-    columns += [Column(name) for name in features]
-    table = read_table(
-        source, columns, {key: own for key, own in named.items() if own != key} | features, sheet
-    )
-    own = "among" in table and "learnt" in table
-    arms, (arm,) = table.names("arm")
-    reward, chance = table.numbers("reward", missing=own), table.numbers("probability", 1.0)
-    if (row := first(~((chance > 0) & (chance <= 1)))) is not None:
-        raise table.error(
-            row, f"the probability is {chance[row]:g}, but must be above 0 and at most 1"
-        )
-    if (row := first(~(abs(reward) < 1e100) & ~table.empty("reward"))) is not None:
-        raise table.error(row, f"the reward is {reward[row]}")
-    offers, offer = _lists(table, "among") if own else ([], np.zeros(len(arm), np.uint32))
-    limits = _lists(table, "reward_range")[0][0] if own and "reward_range" in table else None
-    span = None if not limits else (float(limits[0]), float(limits[-1]))
-    return Decisions(
-        table, arms, arm, reward, chance, _contexts(table, list(features), own), offers, offer, span
-    )
-
-
-def _contexts(table: Table, features: list[str], own: bool) -> Floats | None:
-    if features:
-        return np.hstack([feature(table, name) for name in features])
-    if not own or "context" not in table or table.empty("context").any():
-        return None
-    lists, codes = _lists(table, "context")
-    try:
-        return np.array(lists, float)[codes]
-    except (ValueError, TypeError):
-        raise table.error(None, "the contexts must be lists of numbers, of one length") from None
-
-
-def _lists(table: Table, column: str) -> tuple[list[Any], Integers]:
-    texts, (codes,) = table.names(column)
-    lists = []
-    for code, text in enumerate(texts):
-        try:
-            lists.append(list(json.loads(str(text))))
-        except (ValueError, TypeError, RecursionError):
-            raise table.error(
-                first(codes == code), f"the {column} {quoted(text)} is not a list"
-            ) from None
-    return lists, codes
+    def _parsed(self, column: str, make: Callable[[Any], Any] = list) -> tuple[list[Any], Integers]:
+        texts, (codes,) = self.table.names(column)
+        values = []
+        for code, text in enumerate(map(str, texts)):
+            try:
+                values.append(
+                    text if (column, text) == ("among", "all") else make(json.loads(text))
+                )
+            except (ValueError, TypeError, RecursionError):
+                cause = f"the {column} {quoted(text)} is not as an agent writes it"
+                raise self.table.error(first(codes == code), cause) from None
+        return values, codes

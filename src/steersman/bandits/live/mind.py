@@ -23,15 +23,15 @@ class _Seat(Compiled):
     def __init__(self, policy: Policy, problem: Problem, seed: int) -> None:
         self.policy, self.turn, self.seed = policy.prepared(problem), Turn(problem), seed
         self.draws = isinstance(policy, ThompsonPolicy)
-        self.tallies = np.zeros(
-            (4, problem.arms)
-        )  # rewards; their sum and squares; those not 0 or 1
-        self.lowest, self.learnt = 0.0, 0.0
+        # For each arm: its rewards, their sum, their squares about the first of all, those that
+        # are not 0 or 1, and those awaited.
+        self.tallies = np.zeros((5, problem.arms))
+        self.first, self.lowest, self.learnt = 0.0, 0.0, 0.0
 
     def count(self, arm: int, reward: float, times: float) -> None:
-        for row, term in enumerate(
-            (1.0, reward, reward * reward, float(reward * (1 - reward) != 0))
-        ):
+        self.first = self.first if self.learnt else reward
+        terms = 1.0, reward, (reward - self.first) ** 2, float(reward * (1 - reward) != 0), -1.0
+        for row, term in enumerate(terms):
             self.tallies[row, arm] += times * term
 
 
@@ -48,30 +48,27 @@ class Mind:
     def unlearn(self, t: int, arm: int, reward: float, probability: float, learnt: float) -> None:
         _unlearn(self.seat, t, arm, reward, probability, learnt)
 
+    @cached_property
     def fields(self) -> dict[str, np.ndarray]:
         """Views of all that it has learnt, by name."""
-        return self._fields
-
-    @cached_property
-    def _fields(self) -> dict[str, np.ndarray]:
         return dict(_fields(self.seat, "", self.memory))
 
     @cached_property
     def layout(self) -> dict[str, tuple[int, str]]:
         """Where each field begins in `memory`, and its type."""
         start = self.memory.ctypes.data
-        return {name: (x.ctypes.data - start, x.dtype.str) for name, x in self.fields().items()}
+        return {name: (x.ctypes.data - start, x.dtype.str) for name, x in self.fields.items()}
 
     def restore(self, layout: dict[str, Any], memory: bytes) -> None:
-        for name, field in self.fields().items():
+        for name, field in self.fields.items():
             start, kind = layout[name]
             field[...] = np.frombuffer(memory, kind, field.size, start).reshape(field.shape)
 
     def adopt(self, old: Mind) -> None:
-        """Take over from a mind with fewer arms."""
-        for name, known in old.fields().items():
-            if name in self.fields():
-                self.fields()[name][tuple(map(slice, known.shape))] = known
+        """Take over from a mind with fewer arms or features."""
+        for name, known in old.fields.items():
+            if name in self.fields:
+                self.fields[name][tuple(map(slice, known.shape))] = known
         self.policy.welcome(old.problem.arms, self.problem)
 
 
@@ -92,6 +89,7 @@ def _choose(seat: _Seat, t: int) -> tuple[int, float]:
     arm = policy.choose(turn)
     if not turn.allows(arm):
         return -1, math.nan
+    seat.tallies[4, arm] += 1
     if seat.draws:
         return arm, math.nan
     before, total = turn.rng.state, policy.weigh(turn)

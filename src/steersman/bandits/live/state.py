@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from steersman.bandits.live import contexts
+from steersman.bandits.live.contexts import Context, Features
 from steersman.bandits.live.decisions import Decision
+from steersman.bandits.live.facts import Facts, with_arm
 from steersman.bandits.live.mind import REFUSED, Mind
 from steersman.bandits.policy import Policy, ThompsonPolicy
 from steersman.bandits.problem import MAX_ARMS, Problem
 from steersman.core import checks
-from steersman.core.arrays import Floats, Mask, frozen
+from steersman.core.arrays import Mask, frozen
 from steersman.core.errors import InputError, listed, quoted
 
 DAY = 86_400  # seconds; days are those of UTC
@@ -22,129 +24,98 @@ _ROUNDING = 1 + 2.0**-51  # so that ten costs of 0.1 fit a budget of 1
 
 
 class State:
-    """`facts` is plain JSON, and with the mind's fields is all that must be saved.
+    """`facts` and the mind's fields are all that must be saved. A refused call changes neither."""
 
-    A call that is refused changes nothing.
-    """
-
-    def __init__(self, policy: Policy, facts: dict[str, Any]) -> None:
-        self.policy, self.facts = policy, facts
+    def __init__(self, policy: Policy, facts: Facts) -> None:
+        self.policy, self.features = policy, Features()
         self.draws, self.contextual = isinstance(policy, ThompsonPolicy), policy.contextual
-        self.mind = self._new_mind()
-        self.refresh()
+        self.mind = self._new_mind(facts)
+        self.take(facts)
 
-    def refresh(self) -> None:
-        """After `facts` has changed."""
-        facts = self.facts
-        self.arms: list[Any] = facts["arms"]
-        self._places = {arm: place for place, arm in enumerate(self.arms)}
+    def take(self, facts: Facts) -> None:
+        """Go on from these facts. The mind grows to any new arms and features."""
+        known, sizes = (self.mind.problem.arms, self.mind.problem.features), self._sizes(facts)
+        if sizes != known:
+            mind = self._new_mind(facts)
+            # After a failed write, the store may have fewer than memory. It is then read in whole.
+            grown = sizes[0] >= known[0] and sizes[1] >= known[1]
+            if grown and (self.features.columns or not self.contextual):
+                mind.adopt(self.mind)
+            self.mind = mind
+        self.facts, self.arms, self.features = facts, facts["arms"], Features(facts["features"])
+        self._places = {str(arm): place for place, arm in enumerate(self.arms)}
         self._active = frozen(np.array(facts["active"], np.bool_))
-        self._limited = facts["budget"] is not None or any(cap is not None for cap in facts["caps"])
+        self.limited = facts["budget"] is not None or any(c is not None for c in facts["caps"])
         self._offered: Mask | None = None
 
     def place(self, arm: Any) -> int:
-        try:
-            return (
-                self._places[arm]
-                if arm in self._places
-                else list(map(str, self.arms)).index(str(arm))
-            )
-        except (TypeError, ValueError):
-            raise InputError(
-                f"there is no arm {quoted(arm)}; there are {listed(self.arms)}"
-            ) from None
+        if (place := self._places.get(str(arm))) is None:
+            raise InputError(f"there is no arm {quoted(arm)}; there are {listed(self.arms)}")
+        return place
 
-    def add(self, arm: Any, cap: float | None, cost: float) -> None:
-        """Or bring a retired arm back."""
-        arm, facts = arm.item() if isinstance(arm, np.generic) else arm, self.facts
-        if not isinstance(arm, str | int):
-            raise InputError(f"an arm's name is text or a whole number, not {quoted(arm)}")
-        cap = None if cap is None else checks.whole("a cap", cap, 0)
-        entry = {
-            "arms": arm,
-            "active": True,
-            "caps": cap,
-            "costs": checks.not_negative("a cost", cost),
-        }
-        if str(arm) in map(str, self.arms):
-            if facts["active"][place := self.place(arm)]:
-                raise InputError(f"there is already an arm {quoted(arm)}")
-            facts["active"][place] = True
-            facts["caps"][place], facts["costs"][place] = (
-                cap if cap is not None else facts["caps"][place],
-                cost or facts["costs"][place],
-            )
-        else:
-            grown = facts | {
-                key: [*facts[key], value] for key, value in (entry | {"today": 0}).items()
-            }
-            mind = self._new_mind(grown)
-            mind.adopt(self.mind)
-            self.mind = mind
-            facts.update(grown)
-        self.refresh()
+    def add(self, arm: Any, cap: int | None, cost: float | None) -> None:
+        known = self._places.get(str(arm))
+        if known is not None and self._active[known] and cap is None and cost is None:
+            raise InputError(f"there is already an arm {quoted(arm)}")
+        self.take(with_arm(self.facts, arm, cap, cost))
 
     def retire(self, arm: Any) -> None:
         self.facts["active"][self.place(arm)] = False
-        self.refresh()
+        self.take(self.facts)
 
     def choose(self, context: Any, among: Iterable[Any] | None, now: float) -> Decision:
-        facts = self.facts
-        offered = (
-            self._active if among is None and not self._limited else self._available(among, now)
-        )
-        numbers = None if context is None and not self.contextual else self.numbers(context)
-        mind = self.mind
+        offered = self._available(among, now) if among is not None or self.limited else self._active
+        if offered is not self._offered and not offered.any():
+            raise InputError("no arm is available: each is retired, left out, capped or too dear")
+        if context is not None:
+            context = contexts.checked(context)
+        if self.contextual:
+            self.cover([context])
+            self.mind.turn.context[:] = self.features.encode(context)
+        mind, facts = self.mind, self.facts
         if offered is not self._offered:
-            if not offered.any():
-                raise InputError(
-                    "no arm is available: each is retired, left out, capped or too dear"
-                )
             mind.turn.available[:] = self._offered = offered
-        if numbers is not None:
-            mind.turn.context[:] = numbers
         index, chance = mind.choose(mind.seat, facts["last"] + 1)
         if index < 0 or chance == REFUSED:
-            raise InputError(
-                f"{self.policy} chose no available arm, or cannot state its probability"
-            )
+            raise InputError(f"{self.policy} chose no available arm, or cannot state its chance")
         facts["last"] += 1
-        if self._limited:
-            self._spend(index, now)
+        if self.limited:
+            self.spend(index, now)
         belief = mind.policy.posterior(mind.turn) if self.draws else chance  # type: ignore[attr-defined]
-        return Decision(facts["last"], now, index, self.arms[index], belief, numbers, offered)
+        return Decision(facts["last"], now, index, self.arms[index], belief, context, offered)
+
+    def cover(self, given: Iterable[Context | None]) -> None:
+        """Make room for the features of some contexts, unless one of them is at fault."""
+        features = self.features
+        for context in given:
+            if context is None:
+                raise InputError(f"{self.policy} needs a context")
+            features = features.covering(context)
+        if features is not self.features:
+            self.take(self.facts | {"features": features.columns})
 
     def settle(self, decision: Decision, reward: float, defaulted: bool = False) -> bool:
         """Learn a reward, in place of any default. Returns False if it was learnt before."""
-        mind = self.mind
-        if decision.reward is not None:
+        mind, earlier = self.mind, decision.reward
+        if earlier is not None:
             if not decision.defaulted:
-                if decision.reward != reward:
-                    raise InputError(
-                        f"decision {decision.id} already has the reward {decision.reward:g}"
-                    )
+                if earlier != reward:
+                    raise InputError(f"decision {decision.id} already has the reward {earlier:g}")
                 return False
-            self.check(reward)
-        if decision.context is not None:
-            mind.turn.context[:] = decision.context
+            self.policy.check(reward)
+        if self.contextual and decision.context is not None:
+            mind.turn.context[:] = self.features.encode(decision.context)
         if decision.among is not self._offered:
             mind.turn.available[:], self._offered = False, None
             mind.turn.available[: len(decision.among)] = decision.among
         chance = math.nan if self.draws else decision.probability
-        if decision.reward is not None:
-            mind.unlearn(decision.id, decision.index, decision.reward, chance, decision.learnt)
-        if (
-            learnt := mind.learn(mind.seat, decision.id, decision.index, reward, chance)
-        ) == REFUSED:
-            self.check(reward)
+        if earlier is not None:
+            mind.unlearn(decision.id, decision.index, earlier, chance, decision.learnt)
+        learnt = mind.learn(mind.seat, decision.id, decision.index, reward, chance)
+        if learnt == REFUSED:
+            self.policy.check(reward)
         decision.reward, decision.defaulted, decision.learnt = reward, defaulted, learnt
         return True
-
-    def check(self, reward: float) -> None:
-        if not self.policy.accepts(reward):
-            raise InputError(
-                f"the reward is {reward:g}, but {self.policy} needs {self.policy.rewards_needed()}"
-            )
 
     def default(self) -> float:
         """Unless the user gave one, the worst that is known: silence must not read as success."""
@@ -153,47 +124,7 @@ class State:
         low = self.policy.reward_range[0]
         return low if low > -math.inf else float(np.asarray(self.mind.seat.lowest).item())
 
-    def numbers(self, context: Any) -> Floats:
-        """The first context fixes the form of all."""
-        if context is None:
-            raise InputError(f"{self.policy} needs a context")
-        known = self.facts["form"]
-        form = known or contexts.layout(self.facts["features"], context)
-        numbers = contexts.encode(context, form)
-        if not known:
-            mind = self._new_mind(self.facts | {"form": form})
-            if not self.contextual:
-                mind.adopt(self.mind)
-            self.facts["form"], self.mind, self._offered = form, mind, None
-        return numbers
-
-    def _new_mind(self, facts: dict[str, Any] | None = None) -> Mind:
-        facts = facts or self.facts
-        arms = checks.whole("the number of arms", len(facts["arms"]), most=MAX_ARMS)
-        shares = np.array([facts["costs"]] if facts["budget"] else [], float).reshape(-1, arms)
-        size = facts["form"]["size"] if facts["form"] else int(self.contextual)
-        problem = Problem(arms, facts["horizon"], size, costs=shares / (facts["budget"] or 1))
-        return Mind(self.policy, problem, facts["seed"])
-
-    def _available(self, among: Iterable[Any] | None, now: float) -> Mask:
-        facts, offered = self.facts, self._active.copy()
-        if among is not None:
-            named = np.zeros(len(offered), np.bool_)
-            named[
-                [self.place(arm) for arm in ([among] if isinstance(among, str | int) else among)]
-            ] = True
-            offered &= named
-        if self._limited:
-            today = facts["today"] if now // DAY <= facts["day"] else [0] * len(offered)
-            offered &= [cap is None or n < cap for n, cap in zip(today, facts["caps"], strict=True)]
-        if facts["budget"] is not None:
-            offered &= (
-                np.array(facts["costs"])
-                <= facts["budget"] * _ROUNDING - facts["spent"][0] - facts["spent"][1]
-            )
-        return offered
-
-    def _spend(self, index: int, now: float) -> None:
+    def spend(self, index: int, now: float) -> None:
         facts = self.facts
         if now // DAY > facts["day"]:  # a clock that is behind cannot bring a day back
             facts["day"], facts["today"] = now // DAY, [0] * len(self.arms)
@@ -203,61 +134,27 @@ class State:
             facts["spent"] = [total := math.fsum(parts), math.fsum([*parts, -total])]
             self.mind.turn.spent[:] = total / facts["budget"]
 
+    def _sizes(self, facts: Facts) -> tuple[int, int]:
+        """Until the first context, a policy that needs one is set up for a single feature."""
+        arms = checks.whole("the number of arms", len(facts["arms"]), most=MAX_ARMS)
+        return arms, len(facts["features"]) or int(self.contextual)
 
-def first_facts(
-    policy: Policy,
-    arms: Any,
-    seed: int,
-    default: Any,
-    wait: float,
-    caps: Mapping[Any, int] | None,
-    costs: Mapping[Any, float] | None,
-    budget: float | None,
-    horizon: int | None,
-    features: Any,
-) -> dict[str, Any]:
-    if arms is None or isinstance(arms, str):
-        raise InputError("a new agent needs arms=, a list of names")
-    names = [
-        a.item() if isinstance(a, np.generic) else a
-        for a in (
-            range(checks.whole("arms", arms, most=MAX_ARMS)) if isinstance(arms, int) else arms
-        )
-    ]
-    if len(set(map(str, names))) < len(names) or not all(
-        isinstance(name, str | int) for name in names
-    ):
-        raise InputError(f"arms must be distinct texts or whole numbers, not {listed(names)}")
-    cap_of, cost_of = ({str(arm): x for arm, x in (given or {}).items()} for given in (caps, costs))
-    for arm in (cap_of.keys() | cost_of.keys()) - set(map(str, names)):
-        raise InputError(f"there is a cap or a cost for {quoted(arm)}, which is not an arm")
-    if bool(costs) != (budget is not None):
-        raise InputError("costs= and budget= go together")
-    if default not in ("worst", None) and not policy.accepts(checks.number("default", default)):
-        raise InputError(
-            f"the default is {default:g}, but {policy} needs {policy.rewards_needed()}"
-        )
-    return {
-        "policy": repr(policy),
-        "arms": names,
-        "active": [True] * len(names),
-        "seed": seed,
-        "default": default if default in ("worst", None) else float(default),
-        "wait": checks.not_negative("wait", wait),
-        "caps": [
-            checks.whole("a cap", cap_of[str(arm)], 0) if str(arm) in cap_of else None
-            for arm in names
-        ],
-        "costs": [checks.not_negative("a cost", cost_of.get(str(arm), 0)) for arm in names],
-        "budget": None if budget is None else checks.positive("budget", budget),
-        "horizon": None if horizon is None else checks.whole("horizon", horizon),
-        "features": dict(features)
-        if isinstance(features, Mapping)
-        else features and checks.whole("features", features),
-        "form": None,
-        "last": 0,  # the latest id
-        "waiting": 1,  # the first id that may yet take the default
-        "day": 0,
-        "today": [0] * len(names),
-        "spent": [0.0, 0.0],  # a sum, and its rounding
-    }
+    def _new_mind(self, facts: Facts) -> Mind:
+        arms, features = self._sizes(facts)
+        shares = np.array([facts["costs"]] if facts["budget"] else [], float).reshape(-1, arms)
+        problem = Problem(arms, facts["horizon"], features, costs=shares / (facts["budget"] or 1))
+        return Mind(self.policy, problem, facts["seed"])
+
+    def _available(self, among: Iterable[Any] | None, now: float) -> Mask:
+        facts, offered = self.facts, self._active.copy()
+        if among is not None:
+            named = np.zeros(len(offered), np.bool_)
+            named[[self.place(arm) for arm in checks.one_or_many(among)]] = True
+            offered &= named
+        if self.limited:
+            today = facts["today"] if now // DAY <= facts["day"] else [0] * len(offered)
+            offered &= [cap is None or n < cap for n, cap in zip(today, facts["caps"], strict=True)]
+        if facts["budget"] is not None:
+            left = facts["budget"] * _ROUNDING - facts["spent"][0] - facts["spent"][1]
+            offered &= np.array(facts["costs"]) <= left
+        return offered

@@ -61,10 +61,10 @@ class _Linear(IndexPolicy):
             raise InputError("it needs a context, as in LinearArms or Labelled")
         if arms * size**2 > MAX_ENTRIES:
             raise InputError(f"arms × features² must be below {MAX_ENTRIES:,}")
-        self.roots = np.zeros((size, arms * size))  # row j of every arm's S, side by side
-        self.roots[0, ::size] = INTERCEPT
+        self.roots = np.zeros((size, arms, size))  # row j of every arm's S, side by side
+        self.roots[0, :, 0] = INTERCEPT
         self.weights = np.zeros((size, arms))
-        self.origin, self.low, self.high, self.ranges, self.x, self.gain = np.zeros((6, size))
+        self.origin, self.low, self.high, self.ranges, self.x = np.zeros((5, size))
         self.spreads = np.zeros(arms * size)  # Sᵀx for each arm
         self.centres, self.widths = np.zeros(arms), np.zeros(arms)
         self.begun, self.first_reward, self.surprise = False, 0.0, 0.0
@@ -109,9 +109,9 @@ class _Linear(IndexPolicy):
         )
 
     def welcome(self, known: int, problem: Problem) -> None:
-        size, varied = len(self.x), np.flatnonzero(self.ranges)
+        varied = np.flatnonzero(self.ranges)
         for arm in range(known, problem.arms):
-            self.roots[varied, arm * size + varied] = 1 / (self.penalty * self.ranges[varied])
+            self.roots[varied, arm, varied] = 1 / (self.penalty * self.ranges[varied])
 
     def _note(self, arm: int, reward: float, context: Floats) -> None:
         """All of learning but the regression. Leaves the context in `x`."""
@@ -144,7 +144,7 @@ class _Linear(IndexPolicy):
                     if before:
                         self.surprise += self._observe(arm, 0.0, 1.0)
                     else:
-                        self.roots[j, arm * size + j] = 1 / self.x[j]
+                        self.roots[j, arm, j] = 1 / self.x[j]
         return grown
 
     def _observe(self, arm: int, y: float, noise: float) -> float:
@@ -153,16 +153,15 @@ class _Linear(IndexPolicy):
         A `noise` of −1 in place of 1 takes an observation back.
         """
         size = len(self.x)
-        own = slice(arm * size, (arm + 1) * size)
-        spread = self.spreads[own]
-        _combine(spread, self.x, self.roots, own.start)
+        spread = self.spreads[:size]
+        _combine(spread, self.x, self.roots, arm * size)
         y -= dot(self.x, self.weights[:, arm])
         variance = noise + dot(spread, spread)
         shrink = 1 / (variance + noise * math.sqrt(noise * variance))
         for j in range(size):
-            gain = dot(self.roots[j][own], spread)
+            gain = dot(self.roots[j, arm], spread)
             self.weights[j, arm] += gain * (y / variance)
-            _add(self.roots[j][own], -gain * shrink, spread)
+            _add(self.roots[j, arm], -gain * shrink, spread)
         return y * y / variance
 
 
@@ -228,9 +227,9 @@ def _observe_all(policy: _Linear, rows: Floats) -> None:
 
 
 @inline
-def _combine(total: Floats, x: Floats, rows: Floats, start: int) -> None:
-    """total ← xᵀ rows[:, start:], four rows at a time to spare the stores."""
-    total[:] = 0.0
+def _combine(total: Floats, x: Floats, matrix: Floats, start: int) -> None:
+    """total ← xᵀ matrix[:, start:], four rows at a time to spare the stores."""
+    total[:], rows = 0.0, matrix.reshape((len(x), matrix.size // len(x)))
     for j in range(0, len(x), 4):
         a, b, c, d = x[j], x[j + 1], x[j + 2], x[j + 3]
         if a or b or c or d:
