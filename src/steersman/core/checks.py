@@ -11,7 +11,7 @@ from steersman.core.errors import InputError, listed, quoted
 def number(
     name: str, value: Any, valid: Callable[[float], bool] = math.isfinite, rule: str = "a number"
 ) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not valid(value):  # type: ignore[arg-type]
+    if isinstance(value, bool) or not isinstance(value, float | Real) or not valid(value):  # type: ignore[arg-type]
         raise InputError(f"{name} must be {rule}, not {quoted(value)}")
     return float(value)
 

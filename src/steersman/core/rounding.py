@@ -63,8 +63,8 @@ def weighted_means(
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _add_in_any_order(context: Any, a: Any, b: Any) -> Any:
-    """Lets the compiler split a sum over vector lanes. No proof may rest on it."""
+def add_in_any_order(context: Any, a: Any, b: Any) -> Any:
+    """Lets the compiler split a sum over vector lanes."""
     return float64(float64, float64), lambda _, builder, __, xs: builder.fadd(
         *xs, flags=["reassoc"]
     )
@@ -75,5 +75,5 @@ def dot(a: Floats, b: Floats) -> float:
     """NumPy's would wake the threads of BLAS, which then spin on the cores that ours need."""
     total = 0.0
     for i in range(len(a)):
-        total = _add_in_any_order(total, a[i] * b[i])
+        total = add_in_any_order(total, a[i] * b[i])
     return total

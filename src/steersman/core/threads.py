@@ -21,7 +21,7 @@ T = TypeVar("T")
 Shares: TypeAlias = Sequence[tuple[int, int]]
 _Job: TypeAlias = tuple[Callable[[], Any], SimpleQueue[Any]]
 
-WORK_PER_THREAD = 100_000  # multiply-adds; waking a thread for fewer costs more than it saves
+WORK_PER_THREAD = 150_000  # multiply-adds; waking a thread for fewer costs more than it saves
 
 
 @functools.cache
@@ -36,23 +36,27 @@ def thread_count() -> int:
 
 def even_shares(items: int, work: int) -> Shares:
     """Cut range(items) into a (start, stop) for each thread that `work` can keep busy."""
-    parts = max(1, min(thread_count(), work // WORK_PER_THREAD))
+    if (parts := min(thread_count(), work // WORK_PER_THREAD)) <= 1:
+        return [(0, items)]
     return [(items * part // parts, items * (part + 1) // parts) for part in range(parts)]
 
 
-def shares(ptr: Integers) -> Shares:
-    """The same for items of uneven size, where item i has ptr[i + 1] − ptr[i] units of work."""
-    work = int(ptr[-1])
-    marks = [ptr.dtype.type(start) for start, _ in even_shares(work, work)[1:]]
-    return list(pairwise([0, *(int(np.searchsorted(ptr, mark)) for mark in marks), len(ptr) - 1]))
+def shares(ptr: Integers, work: int = 0) -> Shares:
+    """The same for items of uneven size, where item i has ptr[i + 1] − ptr[i] units of the work."""
+    units = ptr.item(-1)
+    if len(even := even_shares(units, max(work, units))) == 1:
+        return [(0, len(ptr) - 1)]
+    marks = [int(np.searchsorted(ptr, ptr.dtype.type(start))) for start, _ in even[1:]]
+    return list(pairwise([0, *marks, len(ptr) - 1]))
 
 
 def in_parallel(function: Callable[..., T], parts: Shares, *args: object) -> list[T]:
     """`function(*args, start, stop)` for each share, the first of them on this thread."""
-    replies: list[SimpleQueue[Any]] = []
-    for part in parts[1:]:
-        replies.append(SimpleQueue())
-        _workers().put((functools.partial(function, *args, *part), replies[-1]))
+    if len(parts) == 1:
+        return [function(*args, *parts[0])]
+    replies: list[SimpleQueue[Any]] = [SimpleQueue() for _ in parts[1:]]
+    for part, reply in zip(parts[1:], replies, strict=True):
+        _workers().put((functools.partial(function, *args, *part), reply))
     return [function(*args, *parts[0]), *(_result(reply.get()) for reply in replies)]
 
 

@@ -15,6 +15,7 @@ from steersman.core.arrays import (
     Integers,
     Mask,
     as_indices,
+    extremes,
     first,
     frozen,
     owner,
@@ -131,7 +132,7 @@ class Draft:
         """Drop the actions that are not available, and those of the states named terminal."""
         ends = [*self.ends, *map(self.states.index, terminal)]
         keep = self.rewards != -np.inf
-        if not ends and keep.all():
+        if not ends and np.count_nonzero(keep) == len(keep):
             return self
         state_of = owners(self.state_ptr)
         dropped = np.isin(state_of, ends)
@@ -162,8 +163,8 @@ class Draft:
         if (pair := first(~np.isfinite(rewards))) is not None:
             raise self._bad_reward(pair)
         # Rescaling a row that was already inexact can double its error.
-        row_error, terms = 2 * self.rounding.row + ROW_ERROR, int((rows.end - rows.begin).max())
-        rounding = self.rounding._replace(row=row_error, terms=terms)
+        row_error, terms = 2 * self.rounding.row + ROW_ERROR, extremes(rows.end - rows.begin)[1]
+        rounding = Rounding(row_error, self.rounding.relative, self.rounding.absolute, terms)
         return Dynamics(frozen(self.state_ptr.copy()), rewards, row_of, rows), rounding, rescaled
 
     def _bad_row(self, pair: int) -> InputError:

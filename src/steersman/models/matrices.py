@@ -14,6 +14,7 @@ from steersman.core.arrays import (
     Integers,
     as_floats,
     as_indices,
+    extremes,
     first,
     owners,
     pointers,
@@ -34,10 +35,10 @@ def of_pairs(P: Any, r: Any, state_ptr: Any, states: Given, actions: Given) -> D
             f"P has {n_states} columns, so state_ptr needs {n_states + 1} entries,"
             f" not {len(state_ptr)}"
         )
-    counts = np.diff(state_ptr)
-    if state_ptr[0] != 0 or state_ptr[-1] != n_pairs or counts.min(initial=0) < 0:
+    fewest, most = extremes(state_ptr[1:] - state_ptr[:-1]) if n_states else (0, 0)
+    if state_ptr[0] != 0 or state_ptr[-1] != n_pairs or fewest < 0:
         raise InputError(f"state_ptr must rise from 0 to {n_pairs}, the number of rows of P")
-    names = Names.given("action", actions, int(counts.max(initial=0)))
+    names = Names.given("action", actions, most)
     return _draft(P, r, Names.given("state", states, n_states), names, state_ptr, None)
 
 
@@ -105,7 +106,7 @@ def _draft(
 def _ending_at_blank_states(draft: Draft) -> Draft:
     """A state whose rows are all zeros and pay nothing is how an array says "terminal"."""
     blank = draft.rows.begin == draft.rows.end
-    if not blank.any():
+    if not np.count_nonzero(blank):
         return draft
     state_of = owners(draft.state_ptr)
     alive = np.zeros(len(draft.states), np.bool_)
@@ -201,7 +202,7 @@ def _rows(P: Any, what: str) -> Any:
     P = P.tocsr() if _is_sparse(P) else sparse.csr_array(P)
     ptr = P.indptr
     sized = len(ptr) == P.shape[0] + 1 and ptr[0] == 0 and ptr[-1] <= len(P.data) == len(P.indices)
-    if not sized or (ptr[1:] < ptr[:-1]).any():
+    if not sized or np.count_nonzero(ptr[1:] < ptr[:-1]):
         raise InputError(f"{what} is a damaged sparse matrix: its indptr does not fit its entries")
     return P
 

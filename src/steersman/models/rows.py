@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen, pointers
-from steersman.core.jit import inline, kernel, prefetch
-from steersman.core.rounding import UNIT, two_sum
+from steersman.core.jit import inline, kernel, prefetch, signed
+from steersman.core.rounding import UNIT, add_in_any_order
 from steersman.core.threads import even_shares, in_parallel, shares
 
 SUM_TOLERANCE = 1e-5  # a row that sums to within this of 1 is rescaled; any other is refused
@@ -18,6 +18,8 @@ NO_REWARDS: Floats = frozen(np.empty(0))
 _NOTICEABLE = 1e-12  # a sum that is off by less is rounding, and its rescaling is not reported
 _MEMORY = 1 << 16  # the number of distinct rows that each thread can recognise
 _PROBES = 4
+_FEW = 2000  # outcomes; so few are not worth a search for twins
+_SAMPLE = 50_000  # rows, which show whether a search of the rest would pay
 _AHEAD = 48  # rows
 
 
@@ -30,7 +32,7 @@ class Rows(NamedTuple):
     probabilities: Floats
     rewards: Floats  # of each outcome; empty unless the reward depends on the outcome
 
-    def take(self, chosen: Integers | Mask) -> Rows:
+    def take(self, chosen: Integers | Mask | slice) -> Rows:
         """Some of the rows, with no copy of their outcomes."""
         return self._replace(begin=frozen(self.begin[chosen]), end=frozen(self.end[chosen]))
 
@@ -64,23 +66,44 @@ def store(given: Rows, n_states: int) -> tuple[Rows, Indices, int]:
 
     Also returns where each given row is in the copy, and how many of them were rescaled.
     """
-    n = len(given.begin)
-    row_of = np.empty(n, np.uint32)
-    in_parallel(_find_twins, even_shares(n, len(given.successors)), given, row_of)
-    originals = np.empty(n, np.uint32)
-    originals = originals[: _number_originals(row_of, originals)]
-    distinct = given if len(originals) == n else given.take(originals)
-
+    row_of, originals = _distinct(given)
+    distinct = given if originals is row_of else given.take(originals)
     ptr = pointers(distinct.end - distinct.begin)
-    size = int(ptr[-1])
-    rewards = np.zeros(size if len(given.rewards) else 0)
-    copy = Rows(ptr[:-1], ptr[1:].copy(), np.zeros(size, np.uint32), np.zeros(size), rewards)
-    rescaled = np.zeros(len(originals), np.bool_)
-    for bad in in_parallel(_copy, shares(ptr), distinct, n_states, copy, rescaled):
+    size, rescaled = ptr.item(-1), np.zeros(len(originals), np.bool_)
+    successors, chances = np.empty(size, np.uint32), np.empty(size)
+    outcomes = successors, chances, np.empty(size) if len(given.rewards) else np.empty(0)
+    zeros = 0
+    for bad, found in in_parallel(_copy, shares(ptr), distinct, n_states, ptr, *outcomes, rescaled):
         if bad >= 0:
             raise BadRowError(int(originals[bad]))
-    n_rescaled = int(np.count_nonzero(rescaled[row_of])) if rescaled.any() else 0
-    return Rows._make(map(frozen, copy)), frozen(row_of), n_rescaled
+        zeros += found
+    rows = Rows(ptr[:-1], ptr[1:], frozen(successors), frozen(chances), frozen(outcomes[2]))
+    n_rescaled = int(np.count_nonzero(rescaled.take(row_of))) if np.count_nonzero(rescaled) else 0
+    return _without_zeros(rows, ptr) if zeros else rows, frozen(row_of), n_rescaled
+
+
+def _without_zeros(rows: Rows, ptr: Indices) -> Rows:
+    possible = rows.probabilities > 0
+    ptr = frozen(pointers(possible).take(ptr))
+    return Rows._make([ptr[:-1], ptr[1:], *(frozen(x[possible[: len(x)]]) for x in rows[2:])])
+
+
+def _distinct(rows: Rows) -> tuple[Indices, Indices]:
+    """For each row, which of the distinct ones it is; and those. Unless they are too few to pay."""
+    n = len(rows.begin)
+    sample = rows if n < 4 * _SAMPLE else rows.take(slice(n // 2, n // 2 + max(_SAMPLE, n // 16)))
+    if len(rows.successors) > _FEW:
+        row_of, originals = _numbered(sample)
+        saving = np.maximum(sample.end - sample.begin, 2) - 2  # to look a row up costs as much
+        if 4 * int(saving.take(originals).sum()) < 3 * int(saving.sum()):
+            return (row_of, originals) if sample is rows else _numbered(rows)
+    return (each := np.arange(n, dtype=np.uint32)), each
+
+
+def _numbered(rows: Rows) -> tuple[Indices, Indices]:
+    row_of, originals = (np.empty(len(rows.begin), np.uint32) for _ in range(2))
+    in_parallel(_find_twins, even_shares(len(row_of), 20 * len(row_of)), rows, row_of)
+    return row_of, originals[: _number_originals(row_of, originals)]
 
 
 def _find_twins(rows: Rows, twin: Indices, start: int, stop: int) -> None:
@@ -154,43 +177,60 @@ def _number_originals(twin: Indices, originals: Indices) -> int:
 
 
 @kernel
-def _copy(given: Rows, n_states: int, copy: Rows, rescaled: Mask, start: int, stop: int) -> int:
-    """Returns the first row that is not a distribution, or −1."""
-    for i in range(start, stop):
-        fetch_ahead(given, i)
-        total = lost = 0.0
-        valid, end = True, np.uint64(copy.begin[i])
-        for k in range(given.begin[i], given.end[i]):
-            successor, p = given.successors[k], given.probabilities[k]
-            valid &= (successor < n_states) & (p >= 0)
-            copy.successors[end], copy.probabilities[end] = successor, p
-            if len(given.rewards):
-                copy.rewards[end] = given.rewards[k]
-            end += np.uint64(p != 0)
-            total, error = two_sum(total, p)
-            lost += error
-        copy.end[i], total = end, total + lost
+def _copy(
+    given: Rows,
+    n_states: int,
+    ptr: Indices,
+    successors: Indices,
+    probabilities: Floats,
+    rewards: Floats,
+    rescaled: Mask,
+    start: int,
+    stop: int,
+) -> tuple[int, int]:
+    """Returns the first row that is not a distribution, or −1; and how many have a chance of 0."""
+    zeros = 0
+    for i in range(np.uint64(start), np.uint64(stop)):
+        total, least, furthest = _summary(given, i)
         # The extra units admit a sum typed as exactly 0.99999.
-        if not (valid and abs(total - 1) <= SUM_TOLERANCE + 4 * UNIT):
-            return i
+        if not (least >= 0 and furthest < n_states and abs(total - 1) <= SUM_TOLERANCE + 4 * UNIT):
+            return signed(i), zeros
+        zeros, rescaled[i] = zeros + (least == 0), abs(total - 1) > _NOTICEABLE
+        begin, there = np.uint64(given.begin[i]), np.uint64(ptr[i])
+        for k in range(np.uint64(given.end[i]) - begin):
+            successors[there + k] = given.successors[begin + k]
+            probabilities[there + k] = given.probabilities[begin + k]
         if abs(total - 1) > 2 * UNIT:  # leave the likes of 0.3 + 0.7 as they were typed
-            rescaled[i] = abs(total - 1) > _NOTICEABLE
-            for k in range(copy.begin[i], copy.end[i]):
-                copy.probabilities[k] /= total
-    return -1
+            for k in range(there, ptr[i + np.uint64(1)]):
+                probabilities[k] /= total
+        for k in range(np.uint64(given.end[i]) - begin if len(rewards) else np.uint64(0)):
+            rewards[there + k] = given.rewards[begin + k]
+    return -1, zeros
+
+
+@inline
+def _summary(rows: Rows, i: int) -> tuple[float, float, int]:
+    """A row's sum, rounded once; its least chance; and its last successor.
+
+    Each chance is split into a multiple of 2⁻⁵¹, which add up exactly, and a tiny rest (Rump, Ogita
+    and Oishi 2008). Any order of additions will do, so the compiler may use vectors.
+    """
+    coarse, fine, least, furthest = 0.0, 0.0, 1.0, np.uint32(0)
+    for k in range(rows.begin[i], rows.end[i]):
+        p = rows.probabilities[k]
+        part = (p + 2.0) - 2.0
+        coarse, fine = add_in_any_order(coarse, part), add_in_any_order(fine, p - part)
+        least, furthest = min(least, p), max(furthest, rows.successors[k])
+    return coarse + fine, least, furthest  # type: ignore[return-value]
 
 
 @kernel
 def are_stored(rows: Rows, n_states: int, start: int, stop: int) -> bool:
     """Whether some rows are as `store` leaves them."""
-    for i in range(start, stop):
+    for i in range(np.uint64(start), np.uint64(stop)):
         if not rows.begin[i] < rows.end[i] <= len(rows.successors):
             return False
-        total, lost, valid = 0.0, 0.0, True
-        for k in range(rows.begin[i], rows.end[i]):
-            valid &= (rows.successors[k] < n_states) & (rows.probabilities[k] > 0)
-            total, error = two_sum(total, rows.probabilities[k])
-            lost += error
-        if not (valid and abs(total - 1 + lost) <= ROW_ERROR):
+        total, least, furthest = _summary(rows, i)
+        if not (least > 0 and furthest < n_states and abs(total - 1) <= ROW_ERROR):
             return False
     return True

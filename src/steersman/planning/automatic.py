@@ -9,53 +9,51 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Integers
+from steersman.core.arrays import Integers
 from steersman.planning.bellman import GREEDY, Bellman
 from steersman.planning.evaluation import SMALL, Evaluation
 from steersman.planning.exploring import exploring_chances, mixed_chain
 from steersman.planning.ordering import backward_order, renumbered
 from steersman.planning.search import Guess, Search
+from steersman.planning.series import Series
 from steersman.planning.sweeps import GaussSeidel
 
-SWEEPS = 3  # between measurements, or between evaluations
+SWEEPS = 3  # of Gauss-Seidel, between evaluations
+TINY = 300_000  # multiply-adds: about what Python costs in a few rounds of policy iteration
+EXACT = 1e-14  # a tiny model is solved to nearly all its digits, which costs it little
 # The second stage costs as much as some hundreds of sweeps, and several times the memory.
-SLOW_SWEEP = 0.96  # a sweep that leaves more than this share of the span is too slow
-SLOW_ROUND = 0.8  # as is a change of policy that leaves more than this share,
-SLOW_ROUNDS = 4  # once that has happened so many times
-SWEEP_REDUCTION = 0.2  # of the span, by each evaluation with sweeps
+SLOW_ROUND = 0.8  # a change of policy that leaves more than this share of the span is slow
+SLOW_ROUNDS = 4  # so many of those lead to the second stage
+BACKUPS = 8  # after a slow round, in which the news of a better action spread by only one step
 
 
 def automatic(search: Search) -> Iterator[Guess]:
-    if search.bellman.rule != GREEDY:
+    bellman = search.bellman
+    if (times := TINY // (bellman.work + 4 * len(bellman.dynamics.rewards))) >= 50:
+        yield Guess(
+            bellman.repeat(search.proof.image, times, EXACT * search.proof.span), relative=True
+        )
+    if bellman.rule != GREEDY:
         yield from _newton(search)
-    if search.bellman.dynamics.n_states > SMALL:
+    if bellman.dynamics.n_states > SMALL:
         yield from _while_sweeps_are_fast(search)
     yield from _with_krylov_steps(search)
 
 
 def _while_sweeps_are_fast(search: Search) -> Iterator[Guess]:
     """Modified policy iteration. Only the span matters, as the checker supplies the constant."""
-    slow_rounds = 0
-    while slow_rounds < SLOW_ROUNDS:
-        span = search.proof.span
-        v = _sweep_policy(search, goal=max(span * SWEEP_REDUCTION, search.span_needed))
-        if v is None:
+    series, slow_rounds = Series(search.bellman), 0
+    while slow_rounds < SLOW_ROUNDS and (proof := search.proof).span > 0:
+        # The fewer the choices that change, the more an exact evaluation is worth.
+        changed = series.follow(proof.choices) * search.bellman.has_choices
+        reduction = max(min(changed / 3, 0.1), search.span_needed / proof.span, 1e-5)
+        change = series.solve(proof.image - proof.candidate, proof.low, proof.high, reduction)
+        if change is None:
             return
-        yield Guess(v, relative=True)
-        slow_rounds += search.proof.span > span * SLOW_ROUND
-
-
-def _sweep_policy(search: Search, goal: float) -> Floats | None:
-    """Evaluate the greedy policy until the span is below `goal`, or return None if that is slow."""
-    bellman, v, span = search.bellman, search.proof.image, search.proof.span
-    chain = bellman.following(search.proof.choices) if bellman.has_choices else bellman
-    while span > goal:
-        before = chain.repeat(v, SWEEPS - 1)
-        v = chain.repeat(before, 1)
-        span, previous = float(np.ptp(np.subtract(v, before, out=before))), span
-        if not span <= max(goal, previous * SLOW_SWEEP**SWEEPS):
-            return None
-    return v
+        yield Guess(np.add(change, proof.candidate, out=change), relative=True)
+        if search.proof.span > proof.span * SLOW_ROUND:
+            slow_rounds += 1
+            yield Guess(search.bellman.repeat(search.proof.image, BACKUPS), relative=True)
 
 
 def _with_krylov_steps(search: Search) -> Iterator[Guess]:

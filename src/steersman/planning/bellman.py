@@ -9,8 +9,9 @@ free of fast-math.
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import Any, NamedTuple
+import math
+from functools import cached_property, reduce
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,6 +22,10 @@ from steersman.core.threads import even_shares, in_parallel, shares
 from steersman.models.dynamics import Dynamics
 from steersman.models.rows import Rows, fetch_ahead
 
+LONG = 8  # outcomes; shorter rows are not worth fetching ahead
+
+Extremes: TypeAlias = tuple[float, float, float, float]
+
 
 class Exploring(NamedTuple):
     """In place of the maximum: (1 − ε) max q + ε mean q, or τ ln Σ exp(q/τ)."""
@@ -30,6 +35,15 @@ class Exploring(NamedTuple):
 
 
 GREEDY = Exploring()
+
+
+class Backup(NamedTuple):
+    image: Floats  # Tv
+    choices: Indices  # for each state, which of its actions, counting from 0, gave the maximum
+    low: float  # the least and the most of Tv − v
+    high: float
+    bottom: float  # and of Tv
+    top: float
 
 
 class Padding(NamedTuple):
@@ -57,36 +71,29 @@ class Bellman:
         work: int = 0,
         rule: Exploring = GREEDY,
     ) -> None:
-        rows = dynamics.rows
+        n_rows = len(dynamics.rows.begin)
         self.dynamics, self.discount, self.sign, self.rule = dynamics, discount, sign, rule
-        self.work = work or len(rows.successors)  # the number of outcomes that a backup reads
-        self._expected = np.empty(len(rows.begin))
-        self._row_shares = even_shares(len(rows.begin), self.work)
-        self._state_shares = shares(dynamics.state_ptr)
+        self.work = work or len(dynamics.rows.successors)  # the outcomes that a backup reads
+        # A row that several pairs share, or that the rule reads twice, is multiplied beforehand.
+        twice = n_rows < len(dynamics.rewards) or rule != GREEDY
+        self._expected = np.empty(n_rows if twice else 0)
+        self._row_shares = even_shares(n_rows, self.work)
+        self.state_shares = shares(dynamics.state_ptr, 0 if twice else self.work)
 
-    def backup(self, v: Floats) -> tuple[Floats, Indices]:
-        """Tv, and for each state which of its actions, counting from 0, gave the maximum."""
+    def backup(self, v: Floats) -> Backup:
         image, choices = np.empty(len(v)), np.empty(len(v), np.uint32)
-        self._backup(v, self.sign, image, choices)
-        return image, choices
+        return Backup(image, choices, *reduce(_wider, self._backup(v, self.sign, image, choices)))
 
-    def repeat(self, v: Floats, times: int) -> Floats:
-        """T applied `times` times."""
-        v, choices = v.copy(), np.empty(len(v), np.uint32)
-        if times > 100 and len(self._row_shares) == 1:  # Python would cost more than the work
-            _repeat(
-                self.dynamics,
-                self.discount,
-                self.sign,
-                self.rule,
-                v,
-                self._expected,
-                choices,
-                times,
-            )
+    def repeat(self, v: Floats, times: int, span: float = -1.0) -> Floats:
+        """T applied `times` times or, in a small model, until the span of Tv − v is `span`."""
+        v, spare, choices = v.copy(), np.empty(len(v)), np.empty(len(v), np.uint32)
+        if times > 1 and len(self._row_shares) == len(self.state_shares) == 1:
+            args = self.dynamics, self.discount, self.sign, self.rule, v, self._expected
+            _repeat(*args, spare, choices, times, span)  # Python would cost more than the work
             return v
         for _ in range(times):
-            self._backup(v, self.sign, v, choices)
+            self._backup(v, self.sign, spare, choices)
+            v, spare = spare, v
         return v
 
     def propagate(self, v: Floats, out: Floats) -> None:
@@ -100,16 +107,16 @@ class Bellman:
 
     def q(self, v: Floats) -> Floats:
         """r(s, a) + γ Σ p(s' | s, a) v(s') for each pair, rounded just as in the backup."""
-        model = self.dynamics
-        in_parallel(_expectations, self._row_shares, model.rows, v, self._expected)
-        return self.sign * model.rewards + (self.discount * self._expected)[model.row_of]
+        model, expected = self.dynamics, np.empty(len(self.dynamics.rows.begin))
+        in_parallel(_expectations, self._row_shares, model.rows, v, expected)
+        return self.sign * model.rewards + (self.discount * expected).take(model.row_of)
 
     def following(self, choices: Indices) -> Bellman:
         """The operator of one deterministic policy, with a row for each pair, in order."""
         model, state_ptr, row_of = self.dynamics, *self._one_action_each
         rewards, begin, end = np.empty(len(row_of)), np.empty_like(row_of), np.empty_like(row_of)
         work = in_parallel(
-            _select, self._state_shares, model, choices, state_ptr, rewards, begin, end
+            _select, self.state_shares, model, choices, state_ptr, rewards, begin, end
         )
         rows = model.rows._replace(begin=frozen(begin), end=frozen(end))
         chain = Dynamics(state_ptr, frozen(rewards), row_of, rows)
@@ -129,33 +136,45 @@ class Bellman:
     def _no_choices(self) -> Indices:
         return np.empty(self.dynamics.n_states, np.uint32)
 
-    def _backup(self, v: Floats, sign: float, image: Floats, choices: Indices) -> None:
-        """Two passes, so that a row which many pairs share is multiplied only once."""
-        model, expected = self.dynamics, self._expected
-        in_parallel(_expectations, self._row_shares, model.rows, v, expected)
-        args = model, self.discount, sign, self.rule, v, expected, image, choices
-        in_parallel(_maxima, self._state_shares, *args)
+    def _backup(self, v: Floats, sign: float, image: Floats, choices: Indices) -> list[Extremes]:
+        model, discount = self.dynamics, self.discount if v[0] or np.count_nonzero(v) else 0.0
+        if len(self._expected):
+            in_parallel(_expectations, self._row_shares, model.rows, v, self._expected)
+        args = model, discount, sign, self.rule, v, self._expected, image, choices
+        return in_parallel(_maxima, self.state_shares, *args)
+
+
+def _wider(a: Extremes, b: Extremes) -> Extremes:
+    return min(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), max(a[3], b[3])
 
 
 @inline
 def expectation(rows: Rows, row: int, v: Floats) -> float:
-    """Σ_s' p(s' | s, a) v(s')."""
-    return _expectation_and_size(rows, row, v)[0]
+    """Σ_s' p(s' | s, a) v(s'), four terms at a time so that the additions overlap."""
+    k, end, total = np.uint64(rows.begin[row]), np.uint64(rows.end[row]), 0.0
+    if k + np.uint64(LONG) <= end:
+        fetch_ahead(rows, row)
+    while k + np.uint64(4) <= end:
+        first = _term(rows, k, 0, v) + _term(rows, k, 1, v)
+        total, k = total + (first + (_term(rows, k, 2, v) + _term(rows, k, 3, v))), k + np.uint64(4)
+    if k + np.uint64(2) <= end:
+        total, k = total + (_term(rows, k, 0, v) + _term(rows, k, 1, v)), k + np.uint64(2)
+    return total + _term(rows, k, 0, v) if k < end else total
 
 
 @inline
-def _expectation_and_size(rows: Rows, row: int, v: Floats) -> tuple[float, float]:
-    total = size = 0.0
-    for k in range(rows.begin[row], rows.end[row]):
-        term = rows.probabilities[k] * v[rows.successors[k]]
-        total, size = total + term, size + abs(term)
-    return total, size
+def _term(rows: Rows, k: np.uint64, offset: int, v: Floats) -> float:
+    outcome = k + np.uint64(offset)
+    return rows.probabilities[outcome] * v[rows.successors[outcome]]  # type: ignore[no-any-return]
 
 
 @inline
 def padded_q(model: Dynamics, pair: int, v: Floats, padding: Padding) -> float:
     """q at γ = 1, in a model with a row for each pair."""
-    ahead, size = _expectation_and_size(model.rows, pair, v)
+    rows, ahead, size = model.rows, 0.0, 0.0
+    for k in range(rows.begin[pair], rows.end[pair]):
+        term = rows.probabilities[k] * v[rows.successors[k]]
+        ahead, size = ahead + term, size + abs(term)
     reward: float = model.rewards[pair]
     pad = padding.relative * (abs(reward) + size) + padding.absolute
     return min(reward + ahead + pad, padding.ceiling)
@@ -175,7 +194,6 @@ def padded_backup(model: Dynamics, s: int, v: Floats, padding: Padding) -> tuple
 @kernel
 def _expectations(rows: Rows, v: Floats, expected: Floats, start: int, stop: int) -> None:
     for row in range(np.uint32(start), np.uint32(stop)):
-        fetch_ahead(rows, row)
         expected[row] = expectation(rows, row, v)
 
 
@@ -191,25 +209,43 @@ def _maxima(
     choices: Indices,
     start: int,
     stop: int,
-) -> None:
-    for s in range(np.uint32(start), np.uint32(stop)):
-        first, last = model.state_ptr[s], model.state_ptr[s + 1]
+) -> Extremes:
+    low, high, bottom, top = np.inf, -np.inf, np.inf, -np.inf
+    for s in range(np.uint64(start), np.uint64(stop)):
+        first, last = model.state_ptr[s], model.state_ptr[s + np.uint64(1)]
         best, chosen = -np.inf if first < last else discount * v[s], first
         for pair in range(first, last):
-            q = sign * model.rewards[pair] + discount * expected[model.row_of[pair]]
-            if q > best:
-                best, chosen = q, pair
+            row, ahead = model.row_of[pair], 0.0
+            if discount:
+                ahead = expected[row] if len(expected) else expectation(model.rows, row, v)
+            q = sign * model.rewards[pair] + discount * ahead
+            best, chosen = max(best, q), pair if q > best else chosen
         if (rule.epsilon or rule.temperature) and first < last:
-            total = 0.0
-            for pair in range(first, last):
-                q = sign * model.rewards[pair] + discount * expected[model.row_of[pair]]
-                total += softmax_weight(q, best, rule.temperature) if rule.temperature else q - best
-            best += (
-                rule.temperature * np.log(total)
-                if rule.temperature
-                else rule.epsilon * total / (last - first)
-            )
+            best += _exploring(model, discount, sign, rule, expected, s, best)
         image[s], choices[s] = best, chosen - first
+        low, high = min(low, best - v[s]), max(high, best - v[s])
+        bottom, top = min(bottom, best), max(top, best)
+    return low, high, bottom, top
+
+
+@inline
+def _exploring(
+    model: Dynamics,
+    discount: float,
+    sign: float,
+    rule: Exploring,
+    expected: Floats,
+    s: int,
+    best: float,
+) -> float:
+    """What the rule adds to the best q of a state."""
+    pairs, total = range(model.state_ptr[s], model.state_ptr[s + np.uint64(1)]), 0.0
+    for pair in pairs:
+        q = sign * model.rewards[pair] + discount * expected[model.row_of[pair]]
+        total += softmax_weight(q, best, rule.temperature) if rule.temperature else q - best
+    if rule.temperature:
+        return rule.temperature * math.log(total)
+    return rule.epsilon * total / len(pairs)
 
 
 @kernel
@@ -229,13 +265,21 @@ def _repeat(
     rule: Exploring,
     v: Floats,
     expected: Floats,
+    image: Floats,
     choices: Indices,
     times: int,
+    span: float,
 ) -> None:
     zero: Any = np.int64(0)  # a literal would compile the two kernels a second time
-    for _ in range(times):
+    for _time in range(times):
         _expectations(model.rows, v, expected, zero, len(expected))
-        _maxima(model, discount, sign, rule, v, expected, v, choices, zero, len(v))
+        low, high, _, _ = _maxima(
+            model, discount, sign, rule, v, expected, image, choices, zero, len(v)
+        )
+        for s in range(len(v)):
+            v[s] = image[s]
+        if high - low <= span:
+            break
 
 
 @kernel

@@ -18,7 +18,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Indices
+from steersman.core.arrays import Floats, Indices, extremes
 from steersman.core.jit import kernel
 from steersman.core.rounding import TINY, UNIT
 from steersman.core.threads import in_parallel, shares
@@ -94,12 +94,10 @@ class Proof(NamedTuple):
 def check(bellman: Bellman, rounding: Rounding, guess: Floats) -> Proof:
     """The bounds that a guess proves. They are infinite if it is not finite."""
     # The bounds ignore a constant in h, and rounding grows with |h|, so centre it on 0.
-    least, most = float(guess.min()), float(guess.max())
+    least, most = extremes(guess)
     offset = least / 2 + most / 2
     h, reach = guess - offset, max(most - offset, offset - least)
-    image, choices = bellman.backup(h)
-    d = image - h
-    low, high, bottom, top = map(float, (d.min(), d.max(), image.min(), image.max()))
+    image, choices, low, high, bottom, top = bellman.backup(h)
 
     horizon = bellman.discount / (1 - bellman.discount)
     slack = image_error(bellman, rounding, reach, max(top, -bottom))

@@ -7,10 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from steersman.core.arrays import Indices, Mask
-from steersman.core.jit import kernel, signed
+from steersman.core.jit import inline, kernel, signed
 from steersman.models.dynamics import Dynamics
 
 _UNSEEN, _DONE = 0, 2**32 - 1
+# A step of the path: a state, the pair and the outcome that it has got to, its number, and how many
+# states were finished, and in no component yet, when it was entered.
+_STATE, _PAIR, _OUTCOME, _NUMBER, _WAITING = range(5)
 
 
 class Components(NamedTuple):
@@ -18,6 +21,19 @@ class Components(NamedTuple):
 
     states: Indices
     ptr: Indices
+
+    @property
+    def has_cycles(self) -> bool:
+        """Through more than one state."""
+        return len(self.states) >= len(self.ptr)
+
+    def sorted(self, order: Indices, n: int) -> Indices:
+        """`states`, with those of each component as they first come in `order`."""
+        keys = np.zeros(n, np.uint32)
+        keys[self.states] = np.repeat(
+            np.arange(1, len(self.ptr), dtype=np.uint32), np.diff(self.ptr)
+        )
+        return by_key(order, keys, self.ptr)
 
     def leaders(self, n: int) -> Indices:
         """For each of n states, the first of its component, or else itself."""
@@ -34,47 +50,62 @@ def strong_components(model: Dynamics, pairs: Mask, among: Mask) -> Components:
     return Components(found.states[: found.ptr[count]], found.ptr[: count + 1])
 
 
+def by_key(items: Indices, keys: Indices, ptr: Indices) -> Indices:
+    """A counting sort by keys from 1, which uses them up. Repeats, and keys of 0, are left out."""
+    out = np.empty(ptr[-1], np.uint32)
+    _distribute(items, keys, ptr.copy(), out)
+    return out
+
+
+@kernel
+def _distribute(items: Indices, keys: Indices, ptr: Indices, out: Indices) -> None:
+    for item in items:
+        if keys[item]:
+            out[ptr[keys[item] - 1]] = item
+            ptr[keys[item] - 1] += 1
+            keys[item] = 0
+
+
 @kernel
 def _tarjan(
     model: Dynamics, live: Mask, low: Indices, path: Indices, finished: Indices, found: Components
 ) -> int:
-    """A step of `path` has a state, the pair and the outcome that it has got to, its number, and
-    how many states were finished, and in no component yet, when it was entered."""
-    rows, count, waiting, number = model.rows, 0, 0, 0
+    count = waiting = number = 0
     for root in range(len(low)):
         depth, entered = -1, root if low[root] == _UNSEEN else -1
         while entered >= 0 or depth >= 0:
             if entered >= 0:
                 depth, number = depth + 1, number + 1
-                path[depth, 0], path[depth, 1], path[depth, 2] = (
-                    entered,
-                    model.state_ptr[entered],
-                    0,
-                )
-                low[entered], path[depth, 3], path[depth, 4], entered = number, number, waiting, -1
-            s = path[depth, 0]
-            for pair in range(path[depth, 1], model.state_ptr[s + 1]):
-                row = model.row_of[pair]
-                begin = max(rows.begin[row], path[depth, 2]) if live[pair] else rows.end[row]
-                path[depth, 2] = 0
-                for k in range(begin, rows.end[row]):
-                    if low[rows.successors[k]] == _UNSEEN:
-                        entered, path[depth, 1], path[depth, 2] = (
-                            signed(rows.successors[k]),
-                            pair,
-                            k,
-                        )
-                        break
-                    low[s] = min(low[s], low[rows.successors[k]])
-                if entered >= 0:
-                    break
+                path[depth, _STATE], path[depth, _PAIR] = entered, model.state_ptr[entered]
+                path[depth, _OUTCOME], path[depth, _WAITING] = 0, waiting
+                low[entered] = path[depth, _NUMBER] = number
+            entered = _explore(model, live, low, path[depth])
             if entered >= 0:
                 continue
+            s = path[depth, _STATE]
             finished[waiting], waiting = s, waiting + 1
-            if low[s] == path[depth, 3]:
-                first, at = signed(path[depth, 4]), signed(found.ptr[count])
+            if low[s] == path[depth, _NUMBER]:
+                first, at = signed(path[depth, _WAITING]), signed(found.ptr[count])
                 for i in range(first, waiting):
                     found.states[at + i - first], low[finished[i]] = finished[i], _DONE
                 found.ptr[count + 1], count, waiting = at + waiting - first, count + 1, first
             depth -= 1
     return count
+
+
+@inline
+def _explore(model: Dynamics, live: Mask, low: Indices, step: Indices) -> int:
+    """Go on through the outcomes of a state. Returns the first successor not yet seen, or −1."""
+    rows, s = model.rows, step[_STATE]
+    least, resume = low[s], step[_OUTCOME]
+    for pair in range(step[_PAIR], model.state_ptr[s + 1]):
+        if live[pair]:
+            row = model.row_of[pair]
+            for k in range(max(rows.begin[row], resume), rows.end[row]):
+                if low[rows.successors[k]] == _UNSEEN:
+                    step[_PAIR], step[_OUTCOME], low[s] = pair, k, least
+                    return signed(rows.successors[k])
+                least = min(least, low[rows.successors[k]])
+        resume = np.uint32(0)
+    low[s] = least
+    return -1

@@ -43,7 +43,7 @@ def component_gains(
     h, leak = np.zeros(inner.n_states), 1e-6
     best = Bounds(h - np.inf, h + np.inf, np.zeros(len(h), np.uint32))
     for _ in range(ROUNDS):
-        image, choices = bellman.backup(h)
+        image, choices, *_ = bellman.backup(h)
         ahead, size = (_extremes(abs(x), component)[1] for x in (h, image))
         slack = backup_error(rounding, ahead, size) + 4 * UNIT * (size + ahead)
         low, high = _extremes(image - h, component)
@@ -72,7 +72,7 @@ def nearly_undiscounted(
 ) -> Proof:
     """The best that the discounted solver finds at γ = 1 − leak."""
     bellman, typical = Bellman(model, 1 - leak, 1.0), np.zeros(model.n_states)
-    size = float(abs(bellman.backup(typical)[0]).max()) or 1.0
+    size = float(abs(bellman.backup(typical).image).max()) or 1.0
     search = Search(bellman, rounding, 1e-9 * size / leak, None, ITERATIONS, progress, None)
     search.run(automatic, None)
     return search.best

@@ -52,7 +52,7 @@ class Induction:
         """The values and the choices of each step, from the last one."""
         bellman, v = self.bellman(), self.last
         for _ in range(self.criterion.horizon or 0):
-            v, choices = bellman.backup(v)
+            v, choices, *_ = bellman.backup(v)
             yield v, choices
 
     def run(self, steps: int, progress: Progress) -> tuple[Floats, float]:
@@ -180,7 +180,7 @@ def solve_horizon(task: Task, last: Floats) -> Solution:
     else:
         v, error = induction.run(max(steps - 1, 0), task.progress)
     ahead, bellman = induction.bracket(v, error, max(steps - 1, 0)), induction.bellman()
-    first, choices = bellman.backup(v)
+    first, choices, *_ = bellman.backup(v)
     error += induction.slack(bellman, float(max(abs(v).max(), abs(first).max())))
     lower, upper = induction.bracket(first if steps else v, error, steps)
     if criterion.kind == "reach":

@@ -2,28 +2,43 @@
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen, pointers
+from steersman.core.arrays import Floats, Indices, Integers, frozen, pointers
 from steersman.core.jit import kernel
 from steersman.core.threads import in_parallel, shares
 from steersman.models.dynamics import Dynamics
 from steersman.models.rows import NO_REWARDS, Rows
 
+HUB = 100  # times the mean number of predecessors
+
 
 def backward_order(model: Dynamics, promise: Floats) -> Integers:
-    """Breadth first against the transitions, starting from the most promising states.
+    """First the states that lead to no cycle, each after all its successors. Then the others,
+    breadth first against the transitions, from the most promising states.
 
     Good policies head for those states, so one sweep in this order carries their value all the
-    way back. It also puts neighbours near each other in memory, however they were numbered.
+    way back. It also puts neighbours near each other in memory, however they were numbered. Hubs,
+    such as a restart, come last: to eliminate one early would fill the rows that lead to it.
     """
     n = model.n_states
     ptr, latest = np.zeros(n + 1, np.uint32), np.full(n, n, np.uint32)
-    _scan_predecessors(model, latest, ptr, np.empty(0, np.uint32))
+    onward = np.zeros(n, np.uint32)
+    _scan_predecessors(model, latest, ptr, onward, np.empty(0, np.uint32))
+    is_hub = ptr[:-1] > HUB * max(ptr.mean(), 1)
     predecessors = np.empty(np.cumsum(ptr, out=ptr)[-1], np.uint32)
     latest.fill(n)
-    _scan_predecessors(model, latest, ptr, predecessors)
-    order = np.empty(n, np.intp)
-    _breadth_first(ptr, predecessors, _best_first(promise), np.zeros(n, np.bool_), order)
-    return order
+    _scan_predecessors(model, latest, ptr, onward, predecessors)
+
+    def search(seeds: Integers, needed: Indices) -> Integers:
+        order = np.empty(n, np.intp)
+        return order[: _breadth_first(ptr, predecessors, seeds, needed, order)]
+
+    ends = np.flatnonzero(onward == 0)
+    onward[ends] = 1
+    if len(acyclic := search(ends, onward)) == n:
+        return acyclic
+    seeds = _best_first(promise)
+    rest = np.concatenate([search(seeds, (~is_hub).astype(np.uint32)), seeds[is_hub.take(seeds)]])
+    return np.concatenate([acyclic, rest[onward.take(rest) > 0]])
 
 
 def renumbered(model: Dynamics, order: Integers) -> tuple[Dynamics, Integers]:
@@ -48,41 +63,49 @@ def _best_first(promise: Floats) -> Integers:
 
 
 @kernel
-def _scan_predecessors(model: Dynamics, latest: Indices, ptr: Indices, found: Indices) -> None:
-    """Count each state's distinct predecessors in `ptr` or, given room, list them in `found`.
+def _scan_predecessors(
+    model: Dynamics, latest: Indices, ptr: Indices, onward: Indices, found: Indices
+) -> None:
+    """Count each state's distinct predecessors in `ptr`, and its successors in `onward`, other than
+    itself. Or, given room, list the predecessors in `found`.
 
     Listing fills each state's run from its end, and so leaves `ptr` at the beginnings.
     """
     rows = model.rows
     for s in range(len(latest) - 1, -1, -1):
+        latest[s], count = s, 0
         for pair in range(model.state_ptr[s], model.state_ptr[s + 1]):
             row = model.row_of[pair]
             for k in range(rows.begin[row], rows.end[row]):
                 successor = rows.successors[k]
                 if latest[successor] != s:
-                    latest[successor] = s
+                    latest[successor], count = s, count + 1
                     if len(found):
                         ptr[successor] -= 1
                         found[ptr[successor]] = s
                     else:
                         ptr[successor] += 1
+        onward[s] = count
 
 
 @kernel
 def _breadth_first(
-    ptr: Indices, neighbours: Indices, seeds: Integers, seen: Mask, order: Integers
-) -> None:
+    ptr: Indices, neighbours: Indices, seeds: Integers, needed: Indices, order: Integers
+) -> int:
+    """A state joins as a seed, or once so many of those that it is a neighbour of have joined."""
     head = tail = 0
     for seed in seeds:
-        if not seen[seed]:
-            seen[seed], order[tail] = True, seed
+        if needed[seed]:
+            needed[seed], order[tail] = 0, seed
             tail += 1
         while head < tail:
-            for k in range(ptr[order[head]], ptr[order[head] + 1]):
-                if not seen[neighbours[k]]:
-                    seen[neighbours[k]], order[tail] = True, neighbours[k]
-                    tail += 1
+            for s in neighbours[ptr[order[head]] : ptr[order[head] + 1]]:
+                if needed[s]:
+                    needed[s] -= 1
+                    order[tail] = s
+                    tail += needed[s] == 0
             head += 1
+    return tail
 
 
 @kernel

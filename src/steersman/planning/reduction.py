@@ -18,6 +18,7 @@ from steersman.models.dynamics import Dynamics, Rounding
 from steersman.models.rows import NO_REWARDS, Rows
 from steersman.planning.bellman import Padding
 from steersman.planning.checker import NEGLIGIBLE, SAFETY
+from steersman.planning.components import by_key
 from steersman.planning.graph import EndComponents, Graph
 
 STOP = 2**32 - 1  # in place of a pair: stay in the end component for ever
@@ -91,12 +92,11 @@ def lift(graph: Graph, question: Question, origins: Indices, chosen: Indices) ->
 
 def _numbered(graph: Graph, question: Question) -> tuple[Indices, Indices, Indices, Indices]:
     """Each state's node; the states by node, with where each begins; and the blocks of nodes."""
-    states, ptr = graph.components(question.pairs)
+    states, ptr = components = graph.components(question.pairs)
     node = np.zeros(graph.n, np.uint32)
-    if len(states) >= len(ptr):  # within a cycle, sweeps should follow the flow of value
-        node[states] = np.repeat(np.arange(1, len(ptr), dtype=np.uint32), np.diff(ptr))
-        order = np.concatenate([graph.nearest_first(question.source, question.pairs), states])
-        states = _by_key(order, node, ptr)
+    if components.has_cycles:  # within which sweeps should follow the flow of value
+        order = graph.nearest_first(question.source, question.pairs)
+        states = components.sorted(np.concatenate([order, states]), graph.n)
     leaders = states if question.free is None else question.free.leader[states]
     leads = leaders == states
     rank = pointers(leads)
@@ -104,24 +104,8 @@ def _numbered(graph: Graph, question: Question) -> tuple[Indices, Indices, Indic
     if not leads.all():
         node[states] = node[leaders]
         node_ptr = pointers(np.bincount(node[states]))
-        return node, _by_key(states, node.copy(), node_ptr[1:]), node_ptr, rank[ptr] + np.uint32(1)
+        return node, by_key(states, node.copy(), node_ptr[1:]), node_ptr, rank[ptr] + np.uint32(1)
     return node, states, frozen(np.append(np.uint32(0), rank)), ptr + np.uint32(1)
-
-
-def _by_key(items: Indices, keys: Indices, ptr: Indices) -> Indices:
-    """A counting sort by keys from 1, which uses them up. Repeats, and keys of 0, are left out."""
-    out = np.empty(ptr[-1], np.uint32)
-    _distribute(items, keys, ptr.copy(), out)
-    return out
-
-
-@kernel
-def _distribute(items: Indices, keys: Indices, ptr: Indices, out: Indices) -> None:
-    for item in items:
-        if keys[item]:
-            out[ptr[keys[item] - 1]] = item
-            ptr[keys[item] - 1] += 1
-            keys[item] = 0
 
 
 @kernel

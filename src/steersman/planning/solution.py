@@ -48,8 +48,9 @@ class Criterion:
 
     def ends(self, model: Model) -> Mask:
         """The states in which the episode is over."""
-        masks = (model.is_terminal, self.target, self.avoid)
-        ends: Mask = np.logical_or.reduce([mask for mask in masks if mask is not None])
+        ends = model.is_terminal
+        for mask in self.target, self.avoid:
+            ends = ends if mask is None else ends | mask
         return ends
 
 
