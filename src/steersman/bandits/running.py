@@ -21,7 +21,8 @@ from steersman.core.arrays import frozen
 from steersman.core.progress import Progress
 from steersman.core.threads import thread_count
 
-BLOCKS = 32  # at least, if there are as many runs: enough to keep many cores evenly busy
+BLOCKS = 32  # enough to keep many cores evenly busy,
+BLOCK_WORK = 2_500_000  # unless each would be less than about a millisecond's work
 BLOCK_PULLS = 10_000_000  # at most, unless one run is longer
 QUEUED_PULLS = 10_000_000  # of all the curves that wait to be summed, beyond one for each thread
 
@@ -45,7 +46,8 @@ def run_games(
 
 
 def _blocks(game: Game, runs: int, pool: Executor, shown: Progress) -> Generator[Block, None, None]:
-    size = max(1, min(-(-runs // BLOCKS), BLOCK_PULLS // game.horizon))
+    work = game.horizon * (len(game.turn.scores) + 10) * (len(game.turn.context) + 1)
+    size = max(1, min(max(-(-runs // BLOCKS), BLOCK_WORK // work), BLOCK_PULLS // game.horizon))
     job, queue = _Job(game), deque[Future[Block]]()
     futures = (pool.submit(job, range(runs)[at : at + size]) for at in range(0, runs, size))
     ahead = max(thread_count(), min(QUEUED_PULLS // game.horizon, 1000))

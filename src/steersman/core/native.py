@@ -33,6 +33,7 @@ from steersman.core import user_code
 from steersman.core.fingerprints import fingerprint
 
 _HEAD = 8  # bytes, of which the first says whether the rest is filled in
+_TYPES: dict[object, Any] = {}
 _CODE: dict[str, tuple[type, dict[str, FunctionType]]] = {}
 
 
@@ -41,14 +42,33 @@ def bind(
 ) -> None:
     """Let kernels take an object, whose numbers are in a record."""
     values, cls = (numbers, *members.values(), None), type(live)  # None keeps the tuple mixed
-    kinds = types.Tuple([numba.typeof(value) for value in values])
-    fields = [(name, getattr(value, "_fields", ())) for name, value in members.items()]
-    identity = cls.__module__, fingerprint(cls, functions), fields, str(kinds)
-    name = f"{cls.__name__}_{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
-    _CODE[name] = cls, functions
-    kind = _Object(name, ("", *members), kinds)
+    fields = tuple((name, getattr(value, "_fields", ())) for name, value in members.items())
+    kind = _type(
+        cls.__module__,
+        cls.__name__,
+        fingerprint(cls, functions),
+        fields,
+        tuple(map(_typeof, values)),
+    )
+    _CODE[kind.name] = cls, functions
     room = np.zeros((_HEAD + _size(kind)) // 8 + 1, np.uint64)
     vars(live).update(_numba_type_=kind, _values=values, _room=room, _native=room.ctypes.data)
+
+
+@functools.cache
+def _type(module: str, name: str, code: str, fields: Any, kinds: tuple[Any, ...]) -> _Object:
+    digest = hashlib.sha256(repr((module, code, fields, *map(str, kinds))).encode()).hexdigest()[
+        :16
+    ]
+    return _Object(f"{name}_{digest}", ("", *dict(fields)), types.Tuple(kinds))
+
+
+def _typeof(value: Any) -> Any:
+    """Numba takes longer over this than a small study takes to run."""
+    if not isinstance(value, np.ndarray | np.void):
+        return getattr(value, "_numba_type_", None) or numba.typeof(value)
+    key = type(value), value.dtype, value.ndim, value.flags.num
+    return _TYPES.get(key) or _TYPES.setdefault(key, numba.typeof(value))
 
 
 class _Object(types.Type):  # type: ignore[misc]

@@ -11,6 +11,7 @@ from steersman.core.errors import InputError, quoted
 from steersman.core.jit import inline
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_HARD = 64.0  # taken off a normal, to mark it as not yet a gamma draw
 _TAIL = 3.6541528853610088  # where the tail of a ziggurat of 256 layers begins
 
 
@@ -54,7 +55,7 @@ class Random(Compiled):
 
     def random(self) -> float:
         """Uniform on [0, 1)."""
-        return float(np.int64(self.bits() >> np.uint64(11))) * 2.0**-53
+        return _unit(self.bits())
 
     def integers(self, low: int, high: int | None = None) -> int:
         """Uniform from `low` to `high` − 1 or, given one number, from 0 to just below it."""
@@ -99,19 +100,32 @@ class Random(Compiled):
                 return _TAIL + x
 
     def gamma(self, shape: float, scale: float = 1.0) -> float:
-        """By the squeeze of Marsaglia and Tsang (2000)."""
+        """By the rejection of Marsaglia and Tsang (2000)."""
+        return scale * self._gamma_from(shape, self.normal(), self.random())
+
+    def gammas(self, shapes: Floats, out: Floats) -> None:
+        """Fill an array with gamma draws: first, in a tight loop, most of them."""
+        self.normals(out)
+        start = self.state + _GOLDEN
+        for i in range(len(out)):
+            x, easy = _gamma_point(shapes[i], out[i], _unit(_mixed(start + np.uint64(i) * _GOLDEN)))
+            out[i] = x if easy & (shapes[i] >= 1) else out[i] - _HARD
+        self.state += np.uint64(len(out)) * _GOLDEN
+        for i in range(len(out)):
+            if out[i] < 0:
+                u = _unit(_mixed(start + np.uint64(i) * _GOLDEN))
+                out[i] = self._gamma_from(shapes[i], out[i] + _HARD, u)
+
+    def _gamma_from(self, shape: float, z: float, u: float) -> float:
         if not shape > 0:
             return math.nan
         boost = 1.0 if shape >= 1 else math.pow(1 - self.random(), 1 / shape)
-        d = (shape if shape >= 1 else shape + 1) - 1 / 3
-        c = 1 / math.sqrt(9 * d)
+        shape = shape if shape >= 1 else shape + 1
         while True:
+            (x, easy), d = _gamma_point(shape, z, u), shape - 1 / 3
+            if easy or (x > 0 and not math.log(u) >= z * z / 2 + d - x + d * math.log(x / d)):
+                return x * boost
             z, u = self.normal(), self.random()
-            v = (1 + c * z) ** 3
-            if v <= 0:
-                continue
-            if u < 1 - 0.0331 * z**4 or not math.log(u) >= z * z / 2 + d * (1 - v + math.log(v)):
-                return d * v * boost * scale
 
     def beta(self, a: float, b: float) -> float:
         x = self.gamma(a)
@@ -131,6 +145,22 @@ def _mixed(x: np.uint64) -> np.uint64:
     x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return x ^ x >> np.uint64(31)
+
+
+@inline
+def _unit(bits: np.uint64) -> float:
+    return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
+
+
+@inline
+def _gamma_point(shape: float, z: float, u: float) -> tuple[float, bool]:
+    """The proposal d(1 + y)³ for a normal z, and whether a uniform u surely accepts it.
+
+    The log of the chance to accept is −3d ∫ t³/(1 + t) from 0 to y, which this bounds.
+    """
+    d = shape - 1 / 3
+    root = 1 + z / math.sqrt(9 * d)
+    return d * root * root * root, (1 - u) * 108 * d * min(root, 1.0) > (z * z) * (z * z)
 
 
 @inline

@@ -19,7 +19,7 @@ from steersman.models.rows import NO_REWARDS
 from steersman.planning.bellman import Bellman
 from steersman.planning.bracketed import Bracketed
 from steersman.planning.chains import Chain
-from steersman.planning.checker import SAFETY, Tolerance, cancelled, half_widths
+from steersman.planning.checker import SAFETY, Tolerance, cancelled, error_of
 from steersman.planning.gains import component_gains, nearly_undiscounted
 from steersman.planning.reduction import Question
 from steersman.planning.task import Task
@@ -117,9 +117,7 @@ class Average(Bracketed):
         )
         lower, upper = gains(chain, rounding, quiet)
         gain, alive = lower / 2 + upper / 2, ~chain.is_terminal
-        unsure = float(half_widths(lower, upper).max()) + rounding.relative * float(
-            abs(chain.rewards).max()
-        )
+        unsure = error_of(lower, upper) + rounding.relative * float(abs(chain.rewards).max())
         rounding = rounding._replace(relative=2 * UNIT, absolute=rounding.absolute + unsure)
         totals = Totals.of(chain, rounding, quiet)
         question = Question(~homes[alive], chain.rewards - gain[alive], NO_REWARDS, homes)

@@ -186,8 +186,7 @@ def padded_backup(model: Dynamics, s: int, v: Floats, padding: Padding) -> tuple
     best, chosen = -np.inf, model.state_ptr[s]
     for pair in range(model.state_ptr[s], model.state_ptr[s + 1]):
         q = padded_q(model, pair, v, padding)
-        if q > best:
-            best, chosen = q, pair
+        best, chosen = q if q > best else best, pair if q > best else chosen
     return best, chosen
 
 

@@ -16,7 +16,7 @@ from steersman.core.progress import Progress
 from steersman.core.rounding import TINY, UNIT
 from steersman.models.model import MDP
 from steersman.planning.bellman import Bellman
-from steersman.planning.checker import SAFETY, Tolerance, half_widths
+from steersman.planning.checker import SAFETY, Tolerance, error_of
 from steersman.planning.solution import Solution
 from steersman.planning.task import Task
 from steersman.planning.transient import Bounds
@@ -37,11 +37,11 @@ class Bracketed(Solution):
         *more: Any,
     ) -> Self:
         """Raises NotConverged if the bounds are too wide."""
-        converged = tolerance.excess(*bounds[:2]) <= 1
-        how = "auto", bounds.iterations, converged, float(tolerance.allowed(*bounds[:2]).max()), ()
+        excess, allowed = tolerance.judged(*bounds[:2])
+        how = "auto", bounds.iterations, excess <= 1, allowed, ()
         optimum = partial(solver, replace(task, policy=None, progress=Progress(False)))
         solution = cls(task.model, task.criterion, task.policy, *how, bounds, optimum, *more)
-        if not converged:
+        if not solution.converged:
             raise NotConverged(
                 f"the error bound is {solution.error_bound:.1e}, above the tolerance: over so many"
                 " steps, rounding in float64 allows no better proof",
@@ -64,8 +64,8 @@ class Bracketed(Solution):
     @cached_property
     def error_bound(self) -> float:
         lower, upper = self._bounds[:2]
-        exact_sizes = abs(lower).max(where=np.isfinite(lower), initial=0.0)
-        return float(max(half_widths(lower, upper).max(), 8 * UNIT * exact_sizes))
+        exact_sizes = float(abs(lower).max(where=np.isfinite(lower), initial=0.0))
+        return max(error_of(lower, upper), 8 * UNIT * exact_sizes)
 
     @cached_property
     def loss_bound(self) -> float:
@@ -124,9 +124,8 @@ class Bracketed(Solution):
 
 
 def _middle(lower: Floats, upper: Floats) -> Floats:
-    with np.errstate(invalid="ignore"):
-        middle = np.where(lower == upper, lower, lower / 2 + upper / 2)
-    return np.nan_to_num(middle, nan=0.0, posinf=math.inf, neginf=-math.inf)
+    """0 between opposite infinities."""
+    return np.add(lower / 2, upper / 2, where=lower != -upper, out=np.zeros(len(lower)))
 
 
 def _difference(a: Floats, b: Floats) -> Floats:

@@ -16,7 +16,7 @@ from steersman.core.rounding import UNIT
 from steersman.models.dynamics import Dynamics, Rounding
 from steersman.models.names import Names
 from steersman.planning.bellman import Bellman
-from steersman.planning.checker import RTOL, SAFETY, Tolerance, half_widths
+from steersman.planning.checker import RTOL, SAFETY, Tolerance, error_of
 from steersman.planning.evaluation import Evaluation
 from steersman.planning.graph import Graph
 from steersman.planning.totals import Totals
@@ -94,9 +94,7 @@ class Chain:
     def steps(self) -> Proven:
         """The expected steps from each state to a terminal one, or to another closed class."""
         lower, upper = self._steps_to(self.recurrent)
-        return self._accepted(
-            lower / 2 + upper / 2, float(half_widths(lower, upper).max()), "steps", upper.max()
-        )
+        return self._accepted(lower / 2 + upper / 2, error_of(lower, upper), "steps", upper.max())
 
     @cached_property
     def homes(self) -> Mask:

@@ -18,8 +18,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Indices, extremes
-from steersman.core.jit import kernel
+from steersman.core.arrays import Floats, Indices, extremes, frozen
+from steersman.core.jit import inline, kernel
 from steersman.core.rounding import TINY, UNIT
 from steersman.core.threads import in_parallel, shares
 from steersman.models.dynamics import Dynamics, Rounding
@@ -40,19 +40,33 @@ class Tolerance(NamedTuple):
     each: bool = False  # whether a relative error is of each value, or of the largest
     floor: float = 0.0  # what rounding may leave of values that cancel to 0
 
-    def allowed(self, lower: Floats, upper: Floats) -> Floats:
-        if self.tol is not None and self.rtol is None:
-            return np.full(1, self.tol)
-        size = np.maximum(lower, -upper)
-        size = size if self.each else size.max(where=size < math.inf, initial=0.0, keepdims=True)
-        relative = np.where(RTOL * size < self.floor, self.floor, (self.rtol or RTOL) * size)
-        return relative.clip(NEGLIGIBLE, self.tol or math.inf)
+    def judged(self, lower: Floats, upper: Floats) -> tuple[float, float]:
+        """The worst error as a multiple of what is allowed, and the most that is allowed."""
+        least, most = (self.tol or math.inf,) * 2
+        if self.tol is None or self.rtol is not None:
+            least = min(NEGLIGIBLE, most)
+        rule = self.rtol or RTOL, bool(self.each), float(self.floor)
+        return _judge(frozen(lower), frozen(upper), *rule, least, most)
 
     def excess(self, lower: Floats, upper: Floats) -> float:
-        """The worst error, as a multiple of what is allowed. Equal infinities have none."""
-        with np.errstate(all="ignore"):
-            ratios = half_widths(lower, upper) / self.allowed(lower, upper)
-        return float(np.nan_to_num(ratios.max(), nan=math.inf, posinf=math.inf))
+        return self.judged(lower, upper)[0]
+
+
+@kernel
+def _judge(
+    lower: Floats, upper: Floats, rtol: float, each: bool, floor: float, least: float, most: float
+) -> tuple[float, float]:
+    largest = worst = allowed_anywhere = 0.0
+    for s in range(0 if each else len(lower)):
+        size = max(lower[s], -upper[s])
+        largest = max(largest, size if size < math.inf else 0.0)
+    for s in range(len(lower)):
+        size = max(lower[s], -upper[s]) if each else largest
+        allowed = min(max(floor if RTOL * size < floor else rtol * size, least), most)
+        excess = _half_width(lower[s], upper[s]) / allowed
+        worst = max(worst, excess if excess == excess else math.inf)
+        allowed_anywhere = max(allowed_anywhere, allowed)
+    return worst, allowed_anywhere
 
 
 def cancelled(model: Dynamics, rounding: Rounding) -> float:
@@ -63,11 +77,15 @@ def cancelled(model: Dynamics, rounding: Rounding) -> float:
     return 1e-11 * float(typical) + 1e4 * rounding.absolute
 
 
-def half_widths(lower: Floats, upper: Floats) -> Floats:
-    """With the rounding of their middle, and of a mean of those."""
-    with np.errstate(invalid="ignore"):
-        widths = (upper - lower) * 0.5 + 8 * UNIT * np.maximum(upper, -lower)
-    return np.where(lower == upper, 0.0, widths)
+def error_of(lower: Floats, upper: Floats) -> float:
+    """The most that the middle of some bounds can be off."""
+    return Tolerance(tol=1.0).excess(lower, upper)
+
+
+@inline
+def _half_width(lower: float, upper: float) -> float:
+    """With the rounding of their middle, and of a mean of those. Equal infinities have none."""
+    return 0.0 if lower == upper else (upper - lower) * 0.5 + 8 * UNIT * max(upper, -lower)
 
 
 class Proof(NamedTuple):

@@ -36,11 +36,11 @@ class Graph:
         return states.take(self.state_of)
 
     def states_of(self, pairs: Mask) -> Mask:
-        return self.mask(self.state_of[pairs])
+        return self._counts(pairs) > 0
 
     def mask(self, states: Integers) -> Mask:
         mask = np.zeros(self.n, np.bool_)
-        mask[states] = True
+        mask[states.astype(np.intp, copy=False)] = True
         return mask
 
     def entering(self, states: Mask) -> Mask:
@@ -108,9 +108,7 @@ class Graph:
 
     def choose_any(self, pairs: Mask, chosen: Indices) -> None:
         """Choose the first of these pairs, in each state that has one."""
-        listed = np.flatnonzero(pairs)
-        firsts = listed[np.diff(self.state_of[listed].astype(np.int64), prepend=-1) > 0]
-        chosen[self.state_of[firsts]] = firsts
+        _choose_first(self.state_of, pairs, chosen)
 
     def cycle(self, start: int, pairs: Mask) -> list[int]:
         """The states of a shortest way round that begins with the pair `start`."""
@@ -127,8 +125,11 @@ class Graph:
         return states
 
     def _counts(self, pairs: Mask, leader: Indices | None = None) -> Indices:
-        states = self.state_of[pairs] if leader is None else leader[self.state_of[pairs]]
-        return np.bincount(states, minlength=self.n).astype(np.uint32)
+        counts = np.zeros(self.n, np.uint32)
+        _count(
+            self.state_of if leader is None else frozen(leader.take(self.state_of)), pairs, counts
+        )
+        return counts
 
     def _attractor(self, goal: Mask, live: Mask, needed: Indices, leader: Indices) -> Indices:
         queue, seeds = np.empty(self.n, np.uint32), np.flatnonzero(goal)
@@ -145,6 +146,19 @@ class Graph:
         pairs = np.empty(np.cumsum(ptr, out=ptr)[-1], np.uint32)
         _list_predecessors(self.dynamics, ptr, pairs)
         return ptr, pairs
+
+
+@kernel
+def _count(groups: Indices, pairs: Mask, counts: Indices) -> None:
+    for pair in range(len(pairs)):
+        counts[groups[pair]] += pairs[pair]
+
+
+@kernel
+def _choose_first(state_of: Indices, pairs: Mask, chosen: Indices) -> None:
+    for pair in range(len(pairs) - 1, -1, -1):
+        if pairs[pair]:
+            chosen[state_of[pair]] = pair
 
 
 @kernel

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Indices, frozen
+from steersman.core.arrays import Floats, Indices, extremes, frozen
 from steersman.core.jit import inline, kernel, signed
 from steersman.core.progress import Progress
 from steersman.core.threads import interruptibly
@@ -24,8 +24,9 @@ from steersman.planning.graph import Graph
 from steersman.planning.reduction import Reduction
 
 PATIENCE = 12  # so many sweeps must cut the change to a third
+STEADY = 0.02  # two rates that differ by less than this share of 1 − λ agree
 BATCH = 3000  # states; small components that are slow go to Krylov together
-LONG = 2_000_000  # transitions; sweeps of more run on the side, for Ctrl-C
+LONG = 200_000  # states; the sweeps of a larger component run on the side, for Ctrl-C
 IDLE_ROUNDS = 10  # of evaluating one policy to no avail
 LAST_SWEEPS = 200  # for what is left near underflow, where a ceiling upsets the linear solves
 ASTRAY = 0.01  # an upper bound that is this share above the lower is of no use
@@ -40,17 +41,17 @@ class PaddedSearch:
         """From nothing or, for the upper bound, from the lower. None if the search fails."""
         model, blocks, block = problem.dynamics, problem.blocks, 0
         v = np.zeros(model.n_states) if lower is None else lower.copy()
+        changes, long = np.empty(model.n_states), extremes(blocks[1:] - blocks[:-1])[1] > LONG
         rounding = problem.rounding.opposite() if lower is None else problem.rounding
         while True:
             self._progress.bar(int(blocks[block]), model.n_states, "states")
-            sweep = partial(_sweep_blocks, model, blocks, block, rounding, padding, v)
-            long = len(model.rows.successors) > LONG
+            sweep = partial(_sweep_blocks, model, blocks, block, rounding, padding, v, changes)
             block = interruptibly(sweep, self._progress.update) if long else sweep()
             self.iterations += 1
             if block == len(blocks) - 1:
                 return v
             last = min(int(np.searchsorted(blocks, blocks[block] + BATCH)), len(blocks) - 1)
-            stage, block = _Stage(model, int(blocks[block]), int(blocks[last])), last
+            stage, block = _Stage(model, int(blocks[block]), int(blocks[last]), changes), last
             self.was_slow = True
             if lower is None:
                 stage.begin(v, padding)
@@ -80,8 +81,8 @@ class PaddedSearch:
 class _Stage:
     """Some whole components, as a model of their own in which every earlier state is the end."""
 
-    def __init__(self, model: Dynamics, start: int, stop: int) -> None:
-        self._model, self.states = model, slice(start, stop)
+    def __init__(self, model: Dynamics, start: int, stop: int, changes: Floats) -> None:
+        self._model, self.states, self._changes = model, slice(start, stop), changes
         self._first, last = model.state_ptr[start], model.state_ptr[stop]
         begin, end = model.rows.begin[self._first : last], model.rows.end[self._first : last]
         outcomes, before = slice(begin[0], end[-1]), np.uint32(start - 1)
@@ -138,7 +139,7 @@ class _Stage:
 
     def sweep(self, v: Floats, padding: Padding, times: int) -> None:
         for _ in range(times):
-            _sweep(self._model, self.states.start, self.states.stop, padding, v)
+            _sweep(self._model, self.states.start, self.states.stop, padding, v, self._changes)
 
     def _residual(self, v: Floats, padding: Padding, choose: bool) -> Floats:
         residual, start = np.zeros(len(self._chosen)), self.states.start
@@ -175,39 +176,56 @@ def _residuals(
 
 
 @kernel
-def _sweep(model: Dynamics, start: int, stop: int, padding: Padding, v: Floats) -> float:
-    """Returns the largest change, as a multiple of what the padding can absorb."""
-    worst = 0.0
-    for s in range(start, stop):
-        before, v[s] = v[s], padded_backup(model, s, v, padding)[0]
-        change, leeway = abs(v[s] - before), _leeway(padding, v[s])
-        if change > worst * leeway:
-            worst = change / leeway
-    return worst
+def _sweep(
+    model: Dynamics, start: int, stop: int, padding: Padding, v: Floats, changes: Floats
+) -> tuple[float, float]:
+    """Returns the largest change, as a multiple of what the padding can absorb, and their sum."""
+    worst = total = 0.0
+    for s in range(np.uint64(start), np.uint64(stop)):
+        value = padded_backup(model, s, v, padding)[0]
+        changes[s], v[s] = value - v[s], value
+        worst = max(worst, abs(changes[s]) / _leeway(padding, value))
+        total += changes[s]
+    return worst, total
 
 
 @kernel
 def _sweep_blocks(
-    model: Dynamics, blocks: Indices, first: int, rounding: Padding, padding: Padding, v: Floats
+    model: Dynamics,
+    blocks: Indices,
+    first: int,
+    rounding: Padding,
+    padding: Padding,
+    v: Floats,
+    changes: Floats,
 ) -> int:
     """Returns the first block whose sweeps are too slow, or else the number of blocks."""
     for block in range(first, len(blocks) - 1):
         start, stop = signed(blocks[block]), signed(blocks[block + 1])
         if stop == start + 1:  # no cycle, so one backup is all it takes
             v[start] = padded_backup(model, start, v, rounding)[0]
-        elif not _converges(model, start, stop, padding, v):
+        elif not _converges(model, start, stop, padding, v, changes):
             return block
     return len(blocks) - 1
 
 
 @inline
-def _converges(model: Dynamics, start: int, stop: int, padding: Padding, v: Floats) -> bool:
-    earlier = math.inf
+def _converges(
+    model: Dynamics, start: int, stop: int, padding: Padding, v: Floats, changes: Floats
+) -> bool:
+    """Once changes shrink at a steady rate λ, the rest sum to λ/(1 − λ) of the last (Aitken)."""
+    earlier = worst = math.inf
+    total = rate = math.nan
     while True:
         for _ in range(PATIENCE):
-            change = _sweep(model, start, stop, padding, v)
-            if change <= 1:
+            worst, latest = _sweep(model, start, stop, padding, v, changes)
+            if worst <= 1:
                 return True
-        if not change < earlier / 3:
+            rate, before, total = latest / total, rate, latest
+            if 0 < rate < 0.999 and abs(rate - before) < STEADY * (1 - rate):
+                for s in range(start, stop):
+                    v[s] += changes[s] * (rate / (1 - rate))
+                total = math.nan
+        if not worst < earlier / 3:
             return False
-        earlier = change
+        earlier = worst

@@ -82,12 +82,14 @@ def reduce(graph: Graph, rounding: Rounding, question: Question) -> Reduction:
 def lift(graph: Graph, question: Question, origins: Indices, chosen: Indices) -> None:
     """Choose the original pairs. The rest of an end component heads for the state that leaves."""
     taken = origins[origins != STOP]
+    if not graph.dynamics.has_choices:
+        return
     if question.free is not None:
         inner = question.free.pairs & question.pairs
         graph.choose_any(inner, chosen)
         if inner.any():
             graph.head_for(graph.mask(graph.state_of[taken]), inner, chosen)
-    chosen[graph.state_of[taken]] = taken
+    chosen.put(graph.state_of.take(taken), taken)
 
 
 def _numbered(graph: Graph, question: Question) -> tuple[Indices, Indices, Indices, Indices]:

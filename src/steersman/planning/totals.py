@@ -61,11 +61,13 @@ class Totals:
         problem = self.reduced(settled)
         found = solve_transient(problem, tolerance, self.progress)
         lift(self.graph, question, problem.origin[found.chosen[1:]], chosen)
-        lower, upper = found.lower[problem.node], found.upper[problem.node]
+        lower, upper = found.lower.take(problem.node), found.upper.take(problem.node)
         if settled.shaping:
             unsure = 4 * UNIT * (settled.shaping + np.maximum(upper, -lower)) * (problem.node > 0)
             lower, upper = lower - unsure, upper + unsure
-        return Bounds(lower + values, upper + values, chosen, found.iterations)
+        lower += values
+        upper += values
+        return Bounds(lower, upper, chosen, found.iterations)
 
     def reduced(self, settled: Settled) -> Reduction:
         row, relative, absolute, terms = self.rounding

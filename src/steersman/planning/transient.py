@@ -95,11 +95,13 @@ def _relaxations(
 
 
 def _without_plateaus(problem: Reduction, v: Floats, share: float) -> Reduction | None:
-    model, graph = problem.dynamics, Graph(problem.dynamics)
-    own, rows = v[graph.state_of], model.rows
-    steps = abs(v[rows.successors] - np.repeat(own, rows.end - rows.begin))
+    model, rows = problem.dynamics, problem.dynamics.rows
+    if not model.has_choices or abs(model.rewards).min() > share * abs(v).max():
+        return None
+    own = v.take((graph := Graph(model)).state_of)
+    steps = abs(v.take(rows.successors) - np.repeat(own, rows.end - rows.begin))
     flat = np.maximum.reduceat(steps, rows.begin) + abs(model.rewards) <= share * abs(own)
-    if not (model.has_choices and flat.any()):
+    if not flat.any():
         return None
     leader = graph.components(flat).leaders(graph.n)
     members = np.bincount(leader)[leader] > 1

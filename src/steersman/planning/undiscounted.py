@@ -75,8 +75,9 @@ def solve_reach(task: Task) -> Solution:
 
 def clipped(bounds: Bounds, low: float, high: float) -> Bounds:
     """Within what the signs of the rewards allow. A value that is known to be infinite stays so."""
-    for side in bounds[:2]:
-        np.clip(side, low, high, out=side, where=bounds.lower != bounds.upper)
+    if bounds.lower.min() < low or bounds.upper.max() > high:
+        for side in bounds[:2]:
+            np.clip(side, low, high, out=side, where=bounds.lower != bounds.upper)
     return bounds
 
 

@@ -14,7 +14,7 @@ from steersman.core.errors import printable, quoted
 from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.planning.average import Average
-from steersman.planning.checker import half_widths
+from steersman.planning.checker import error_of
 from steersman.planning.solution import Solution
 from steersman.views.text import aligned
 
@@ -170,9 +170,8 @@ def number_style(solution: Solution) -> str:
 
 def _relative_error(solution: Solution) -> float:
     inexact = (solution.lower < solution.upper) & (abs(solution.values) > 1e-270)
-    with np.errstate(all="ignore"):
-        shares = half_widths(solution.lower, solution.upper) / abs(solution.values)
-    return float(shares.max(where=inexact, initial=0.0))
+    sizes = abs(solution.values[inexact])
+    return error_of(solution.lower[inexact] / sizes, solution.upper[inexact] / sizes)
 
 
 def _style(values: Floats, error: float) -> str:

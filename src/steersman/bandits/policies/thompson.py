@@ -27,15 +27,20 @@ class BetaThompson(Bounded, Forgetful, ThompsonPolicy):
             checks.number(name, getattr(self, name), lambda x: 0.1 <= x < 1e15, "at least 0.1")
 
     def setup(self, problem: Problem) -> None:
-        self.wins, self.losses = np.ones((2, problem.arms))  # with the prior's, as last scored
+        # The posterior's α and β for each arm, and a gamma draw of each.
+        self.shapes, self.draws = np.ones((2, 2, problem.arms))
+
+    def survey(self, turn: Turn) -> None:
+        for arm in range(len(self.sums)):
+            self.shapes[0, arm] = self.alpha + self.sums[arm]
+            self.shapes[1, arm] = self.beta + (self.pulls[arm] - self.sums[arm])
+        turn.rng.gammas(self.shapes.reshape(self.shapes.size), self.draws.reshape(self.draws.size))
 
     def score(self, arm: int, turn: Turn) -> float:
-        self.wins[arm] = self.alpha + self.sums[arm]
-        self.losses[arm] = self.beta + (self.pulls[arm] - self.sums[arm])
-        return turn.rng.beta(self.wins[arm], self.losses[arm])
+        return float(self.draws[0, arm] / (self.draws[0, arm] + self.draws[1, arm]))
 
     def posterior(self, turn: Turn) -> Beta:
-        return Beta(self.wins.copy(), self.losses.copy())
+        return Beta(*self.shapes.copy())
 
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
         self.forget()

@@ -24,6 +24,24 @@ class UCB(Forgetful, IndexPolicy):
 
     def setup(self, problem: Problem) -> None:
         self.widths, self.bonus = np.full(problem.arms, math.inf), 1.0
+        # While the bonus is at most `ceiling`, no score but the leader's is above `rival`.
+        self.leader, self.rival, self.ceiling = 0, math.inf, 0.0
+
+    def welcome(self, known: int, problem: Problem) -> None:
+        np.asarray(self.rival).fill(math.inf)
+
+    def choose(self, turn: Turn) -> int:
+        leads = self.score(self.leader, turn) > self.rival and self.bonus <= self.ceiling
+        if not (leads and turn.available[self.leader]):
+            self.leader, self.rival, self.ceiling = (
+                self.best_arm(turn),
+                -math.inf,
+                1.01 * self.bonus,
+            )
+            for arm in range(len(self.means)):
+                bound = self.means[arm] + self.ceiling * self.widths[arm]
+                self.rival = max(self.rival, -math.inf if arm == self.leader else bound)
+        return self.leader
 
     def score(self, arm: int, turn: Turn) -> float:
         return float(self.means[arm] + self.bonus * self.widths[arm])
@@ -33,6 +51,8 @@ class UCB(Forgetful, IndexPolicy):
         self.tally(arm, reward)
         for changed in self.changed_by(arm):
             self.widths[changed] = 1 / math.sqrt(self.pulls[changed])
+        if arm != self.leader or self.discount < 1:
+            self.rival = math.inf
         self.bonus = max(self.c * math.sqrt(math.log(self.total + 1)), 1e-300)  # as 0 · ∞ is NaN
 
 
@@ -41,7 +61,7 @@ class KLUCB(Bounded, IndexPolicy):
 
     def setup(self, problem: Problem) -> None:
         self.entropies = np.zeros(problem.arms)  # n(a) times the entropy of Q(a)
-        self.latest, self.level = 0, 0.0
+        self.guesses, self.level = np.full(problem.arms, 2.0), 0.0  # the scores, roughly
 
     def score(self, arm: int, turn: Turn) -> float:
         n = self.pulls[arm]
@@ -50,8 +70,11 @@ class KLUCB(Bounded, IndexPolicy):
     def rank(self, turn: Turn) -> int:
         """Solves only for arms that could beat the best so far, as one KL shows. The rest get 0."""
         self.level = math.log(self.total + 1)
-        leader = self.latest
-        top = self.score(leader, turn) if turn.available[leader] else 1e-300
+        leader = 0
+        for arm in range(len(self.guesses)):
+            leader = arm if self.guesses[arm] > self.guesses[leader] else leader
+        self.guesses[leader] = self.score(leader, turn)
+        top = self.guesses[leader] if turn.available[leader] else 1e-300
         surprise = _surprises(top)
         for arm in range(len(self.means)):
             wins, losses = self.sums[arm], self.pulls[arm] - self.sums[arm]
@@ -60,6 +83,7 @@ class KLUCB(Bounded, IndexPolicy):
             if score == 0 and (divergence <= self.level + 1e-6 or self.means[arm] >= top):
                 twin = wins == self.sums[leader] and self.pulls[arm] == self.pulls[leader]
                 score = top if twin and turn.available[leader] else self.score(arm, turn)
+                self.guesses[arm] = score
                 if score > top:
                     leader, top, surprise = arm, score, _surprises(score)
             turn.scores[arm] = score
@@ -69,7 +93,9 @@ class KLUCB(Bounded, IndexPolicy):
         self.tally(arm, self.unit(reward))
         wins, surprise = self.sums[arm], _surprises(self.means[arm])
         self.entropies[arm] = wins * surprise[0] + (self.pulls[arm] - wins) * surprise[1]
-        self.latest = arm
+        self.guesses[arm] += (self.unit(reward) - min(self.guesses[arm], 1.0)) / (
+            self.pulls[arm] + 1
+        )
 
 
 @inline
