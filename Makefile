@@ -17,12 +17,13 @@ lint: .venv/ready
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/race.py
+	.venv-bench/bin/python benchmarks/race.py --variants
 	.venv-bench/bin/python benchmarks/race_bandits.py
 	$(if $(wildcard $(QVBS)),.venv-bench/bin/python benchmarks/race_reach.py $(QVBS))
 	.venv-bench/bin/python benchmarks/live.py $(POSTGRES)
 	.venv-bench/bin/python benchmarks/learning.py
 	.venv-bench/bin/python benchmarks/interfaces.py
-	.venv-bench/bin/python benchmarks/memory.py
+	.venv-bench/bin/python benchmarks/scale.py
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

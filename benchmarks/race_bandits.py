@@ -65,9 +65,9 @@ def first_run(name):
         return shown(time.perf_counter() - start)
 
 
-def rate(policy, arms):
-    runs = max(2000 // arms, 16)
-    job = partial(b.simulate, policy, environment(policy, arms), HORIZON, runs)
+def rate(policy, arms, world=None):
+    runs = max(8000 // arms, 32)
+    job = partial(b.simulate, policy, world or environment(policy, arms), HORIZON, runs)
     return f"{runs * HORIZON / 1e6 / take_turns([job], 0.2)[0][0]:.3g}"
 
 
@@ -79,6 +79,25 @@ def every_policy():
         print(f"| `{cls.__name__}` |", " | ".join(rates), f"| {first_run(name)} |", flush=True)
 
 
+def every_environment():
+    worlds = {
+        "Bernoulli": lambda k: b.Bernoulli(arms=k),
+        "Testbed": b.Testbed,
+        "Drifting": lambda k: b.Drifting(arms=k),
+        "Switching": lambda k: b.Switching(RNG.random(k), every=100),
+        "Oblivious": lambda k: b.Oblivious(RNG.random((HORIZON, k))),
+        "Adaptive": b.Adaptive,
+        "LinearArms": b.LinearArms,
+        "Labelled": lambda k: b.Labelled(RNG.random((HORIZON, 5)), np.arange(HORIZON) % k),
+        "Knapsack": lambda k: b.Knapsack(RNG.random(k), RNG.random(k), HORIZON / 4),
+    }
+    print("| Environment | 2 arms | 10 arms | 1,000 arms |")
+    for name, world in worlds.items():
+        rates = [rate(b.EpsilonGreedy(), k, world(k)) for k in (2, 10, 1000)]
+        print(f"| `{name}` |", " | ".join(rates), "|", flush=True)
+
+
 if __name__ == "__main__":
     races()
     every_policy()
+    every_environment()

@@ -5,14 +5,12 @@
 Each try runs in a child process, which is stopped once it is slower than the best so far.
 """
 
-import multiprocessing
 import sys
-import time
 
 import numpy as np
 import workloads
 from peers import MDPSolver, QuantEcon, Storm
-from race import TOL, ours, theirs
+from race import TOL, ours, peer_within
 
 PATIENCE = 15  # seconds
 TRIES = [
@@ -25,33 +23,16 @@ TRIES = [
 ]
 
 
-def attempt(model, entry, truth, reply):
-    theirs(workloads.tiny(), *entry)  # to import and compile
-    reply.send(None)
-    start = time.perf_counter()
-    values = theirs(model, *entry)
-    reply.send(time.perf_counter() - start if np.abs(values - truth).max() <= 2 * TOL else np.inf)
-
-
 def fastest(name):
     model, best, winner = workloads.FAMILIES[name](), PATIENCE, None
     truth = ours(model)
     for entry in TRIES:
-        receive, reply = multiprocessing.Pipe(duplex=False)
-        child = multiprocessing.get_context("fork").Process(
-            target=attempt, args=(model, entry, truth, reply)
-        )
-        child.start()
-        receive.recv()
-        if receive.poll(best) and (seconds := receive.recv()) < best:
+        seconds, values = peer_within(best, model, entry)
+        if seconds < best and np.abs(values - truth).max() <= 2 * TOL:
             best, winner = seconds, (entry[0].__name__, *entry[1:])
-        child.kill()
-        child.join()
     return winner, best
 
 
 if __name__ == "__main__":
-    import quantecon  # noqa: F401, so that each child need not
-
     for family in sys.argv[1:]:
         print(family, *fastest(family), flush=True)

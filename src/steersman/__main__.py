@@ -1,5 +1,5 @@
 """`python -m steersman`."""
 
-from steersman.cli.main import main
+from steersman.cli.main import run
 
-raise SystemExit(main())
+raise SystemExit(run())

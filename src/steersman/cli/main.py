@@ -1,6 +1,8 @@
 """The entry point: the verbs, and how a failure becomes one line and an exit code."""
 
+import gc
 import io
+import logging
 import os
 import sys
 
@@ -30,6 +32,19 @@ app.command()(bandits.play)
 app.command()(bandits.compare)
 app.add_typer(live.live, name="live")
 app.command()(live.assess)
+
+
+def run() -> int:
+    """`main`, as a process of its own."""
+    logger = logging.getLogger("steersman")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler := logging.StreamHandler())
+    handler.setFormatter(logging.Formatter("note: %(message)s"))
+    # The imports make objects that live to the end. Scanning them would take a fifth of a second.
+    gc.set_threshold(1_000_000)
+    code = main()
+    gc.freeze()
+    return code
 
 
 def main(args: list[str] | None = None) -> int:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import logging
 import os
 import re
 from collections.abc import Callable
@@ -79,11 +80,22 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     two processes that add to one of its indexes at once can each get the other's code.
     """
 
+    def load_overload(self, signature: object, context: object) -> Any:
+        found = super().load_overload(signature, context)
+        if found is None:
+            _announce()
+        return found
+
     def _index_key(self, signature: object, codegen: Any) -> object:
         identity = repr((str(signature), codegen.magic_tuple(), _fingerprint())).encode()
         name = f"{self._impl.filename_base}-{hashlib.sha256(identity).hexdigest()[:16]}"
         self._cache_file = IndexDataCacheFile(self._cache_path, name, source_stamp=0)
         return name
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("steersman").info("compiling, which takes a few seconds the first time only")
 
 
 @functools.cache

@@ -5,6 +5,7 @@ fast they converge. If that is slow, it renumbers the states along the flow of v
 with Gauss-Seidel sweeps to improve the policy and Krylov steps to evaluate it.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -90,8 +91,12 @@ def _worth_renumbering(bellman: Bellman) -> bool:
 
 
 def _newton(search: Search) -> Iterator[Guess]:
-    """Policy iteration for a rule that explores, whose policies draw lots."""
-    bellman, evaluation = search.bellman, Evaluation(search.bellman)
+    """For a rule that explores: backups while they are fast, and then policy iteration."""
+    bellman, span = search.bellman, math.inf
+    while search.proof.span < span / 2:
+        span = search.proof.span
+        yield Guess(bellman.repeat(search.proof.image, BACKUPS), relative=True)
+    evaluation = Evaluation(bellman)
     while True:
         proof = search.proof
         chain = mixed_chain(bellman.dynamics, exploring_chances(bellman, proof.candidate))
