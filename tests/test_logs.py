@@ -113,7 +113,7 @@ def test_on_sepsis_the_naive_estimate_overstates(data):
     folder = data / "icu-sepsis"
     true = st.load(folder / "model.csv.gz", start=folder / "start.csv")
     clinicians = st.Policy.of(true, folder / "clinicians.csv.gz")
-    estimated = st.estimate(st.rollout(true, clinicians, episodes=2000))
+    estimated = st.estimate(log := st.rollout(true, clinicians, episodes=2000))
     policies = (
         st.logged_policy(estimated),
         st.solve(estimated, 1).policy,
@@ -121,7 +121,8 @@ def test_on_sepsis_the_naive_estimate_overstates(data):
     )
     claimed = [st.evaluate(estimated, policy, 1).start_value for policy in policies]
     earned = [st.evaluate(true, {**clinicians, **policy}, 1).start_value for policy in policies]
-    assert np.round([claimed, earned], 3).tolist() == [[0.764, 0.972, 0.766], [0.781] * 3]
+    assert log["reward"].sum() / 2000 == 0.7645 == pytest.approx(claimed[0], rel=1e-6)
+    assert np.round(claimed[1:] + earned, 3).tolist() == [0.972, 0.766] + [0.781] * 3
 
 
 @pytest.mark.parametrize("name", ["model.csv", "model.npz"])

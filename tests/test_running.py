@@ -132,9 +132,25 @@ def test_the_library_is_silent_in_a_pipe_unless_asked(monkeypatch, capsys):
     assert capsys.readouterr().err.startswith("iteration 0: error")
 
 
-def test_an_edit_to_a_helper_in_another_file_is_not_hidden_by_the_cache(tmp_path):
-    package = tmp_path / "steersman"
-    shutil.copytree(Path(st.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+@pytest.fixture
+def package(tmp_path):
+    """A copy with nothing compiled."""
+    uncompiled = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(Path(st.__file__).parent, tmp_path / "steersman", ignore=uncompiled)
+
+
+def test_a_read_only_install_says_once_that_it_compiles_and_caches_elsewhere(package, tmp_path):
+    for folder in [package, *package.rglob("*/")]:
+        (folder / "__pycache__").touch()  # a file in its place stops even the superuser
+    args = [sys.executable, "-m", "steersman", "solve", "forest", "--discount", "0.9"]
+    env = os.environ | dict.fromkeys(["PYTHONPATH", "HOME", "XDG_CACHE_HOME"], str(tmp_path))
+    cold, warm = (subprocess.run(args, env=env, capture_output=True, text=True) for _ in range(2))
+    assert cold.stderr.count("note: compiling") == 1
+    assert (warm.stdout, warm.stderr) == (cold.stdout, "")
+    assert "Error bound" in warm.stdout
+
+
+def test_an_edit_to_a_helper_in_another_file_is_not_hidden_by_the_cache(package, tmp_path):
     code = """
         import numpy as np
         from steersman.planning.exploring import Exploring, _explore

@@ -28,6 +28,9 @@ def structured(shape, n, actions, width, seed, ending=0.0):
         "line": lambda: (s + rng.integers(-1, 2, size)).clip(0, n - 1),
         "torus": lambda: (s + rng.choice([-side, -1, 1, side], size)) % n,
         "clusters": lambda: (s // 10 * 10 + rng.integers(10, size=size)) % n,
+        "acyclic": lambda: (s + rng.integers(1, 20, size)).clip(0, n - 1),
+        "hubs": lambda: np.where(rng.random(size) < 0.2, 0, (s + 1) % n),
+        "periodic": lambda: (2 * rng.integers(n // 2, size=size) + s % 2 + 1) % n,
         "shared": lambda: (rng.integers(n, size=(len(s), 1)) // 4 * 4 + np.arange(width)) % n,
     }[shape]()
     chances = rng.dirichlet(np.full(width, 0.3), 1 if shape == "shared" else len(s))
@@ -52,7 +55,7 @@ def assert_optimal(solution, P, r, ptr, discount):
     assert solution.error_bound <= 1e-6 * abs(solution.values).max()
 
 
-SHAPES = ["random", "ring", "line", "torus", "clusters", "shared"]
+SHAPES = ["random", "ring", "line", "torus", "clusters", "acyclic", "hubs", "periodic", "shared"]
 
 
 @settings(max_examples=200)
@@ -71,7 +74,7 @@ def test_the_default_method_solves_every_shape(shape, n, actions, width, discoun
     assert_optimal(solution, *arrays, discount)
 
 
-@pytest.mark.parametrize("shape", ["ring", "line", "clusters"])
+@pytest.mark.parametrize("shape", ["ring", "line", "clusters", "acyclic", "hubs"])
 def test_a_model_large_enough_for_several_threads(shape):
     arrays = structured(shape, 60_000, 8, 4, seed=0, ending=0.001)
     assert_optimal(st.solve(st.MDP.from_pairs(*arrays), 0.999), *arrays, 0.999)

@@ -76,10 +76,10 @@ def test_a_dask_cluster_gives_the_same_result():
         LocalCluster(n_workers=2, processes=True, **options, **addresses) as cluster,
         Client(cluster) as client,
     ):
-        far = b.compare(policies, table, runs=100, executor=client.get_executor())
+        far = b.compare(policies, table, runs=3000, executor=client.get_executor())
         done = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    assert sum(done.values()) == 3 * 25
-    for name, near in b.compare(policies, table, runs=100).items():
+    assert sum(done.values()) > len(policies)  # so each one's runs were cut into blocks
+    for name, near in b.compare(policies, table, runs=3000).items():
         assert_same(far[name], near)
 
 
@@ -175,21 +175,23 @@ def test_a_wider_range_of_rewards_can_be_stated():
 
 
 @kernel
-def _draw(rng, out):
+def _draw(rng, shapes, out):
     rng.seed(1, 2)
     rng.normals(out[0])
+    for i in range(len(shapes)):
+        rng.gammas(shapes[i], out[6 + i])
     for i in range(out.shape[1]):
         out[1, i], out[2, i], out[3, i] = rng.normal(), rng.random(), rng.gamma(0.3)
         out[4, i], out[5, i] = rng.beta(1, 40), rng.chisquare(5)
 
 
 def test_random_draws_have_their_distributions():
-    draws = np.empty((6, 2_000_000))
-    _draw(live(Random())[0], draws)
+    draws, shapes = np.empty((9, 2_000_000)), [0.5, 1.0, 30.0]
+    _draw(live(Random())[0], np.outer(shapes, np.ones(2_000_000)), draws)
     laws = stats.norm, stats.norm, stats.uniform, stats.gamma(0.3), stats.beta(1, 40), stats.chi2(5)
     tails = np.geomspace(1e-5, 0.01, 8)
     edges = np.concatenate([[0], tails, np.linspace(0.02, 0.98, 97), 1 - tails[::-1], [1]])
-    for sample, law in zip(draws, laws, strict=True):
+    for sample, law in zip(draws, [*laws, *map(stats.gamma, shapes)], strict=True):
         counts = np.histogram(sample, law.ppf(edges))[0]
         assert stats.chisquare(counts, len(sample) * np.diff(edges)).pvalue > 1e-4
         assert abs(np.corrcoef(sample[1:], sample[:-1])[0, 1]) < 4 / np.sqrt(len(sample))
