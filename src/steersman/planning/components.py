@@ -22,10 +22,11 @@ class Components(NamedTuple):
     states: Indices
     ptr: Indices
 
-    @property
-    def has_cycles(self) -> bool:
-        """Through more than one state."""
-        return len(self.states) >= len(self.ptr)
+    def share_returned_to(self, model: Dynamics, pairs: Mask) -> float:
+        """Of the states on cycles, the share that one before them in this order leads to."""
+        ahead = np.zeros(model.n_states, np.bool_)
+        on_cycles, returned_to = _count_returns(model, pairs, self, ahead)
+        return returned_to / max(on_cycles, 1)
 
     def sorted(self, order: Indices, n: int) -> Indices:
         """`states`, with those of each component as they first come in `order`."""
@@ -64,6 +65,25 @@ def _distribute(items: Indices, keys: Indices, ptr: Indices, out: Indices) -> No
             out[ptr[keys[item] - 1]] = item
             ptr[keys[item] - 1] += 1
             keys[item] = 0
+
+
+@kernel
+def _count_returns(model: Dynamics, pairs: Mask, found: Components, ahead: Mask) -> tuple[int, int]:
+    rows, on_cycles, returned_to = model.rows, 0, 0
+    for i in range(len(found.ptr) - 1):
+        if found.ptr[i + 1] == found.ptr[i] + 1:
+            continue
+        members = found.states[found.ptr[i] : found.ptr[i + 1]]
+        for s in members:
+            ahead[s] = True
+        for s in members:
+            ahead[s], on_cycles = False, on_cycles + 1
+            for pair in range(model.state_ptr[s], model.state_ptr[s + 1]):
+                row = model.row_of[pair]
+                for k in range(rows.begin[row], rows.end[row]):
+                    if pairs[pair] and ahead[rows.successors[k]]:
+                        ahead[rows.successors[k]], returned_to = False, returned_to + 1
+    return on_cycles, returned_to
 
 
 @kernel

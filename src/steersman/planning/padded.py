@@ -24,6 +24,7 @@ from steersman.planning.graph import Graph
 from steersman.planning.reduction import Reduction
 
 PATIENCE = 12  # so many sweeps must cut the change to a third
+FAST = 0.3  # a rate λ below which a leap would only unsettle the small values
 STEADY = 0.02  # two rates that differ by less than this share of 1 − λ agree
 BATCH = 3000  # states; small components that are slow go to Krylov together
 LONG = 200_000  # states; the sweeps of a larger component run on the side, for Ctrl-C
@@ -41,6 +42,9 @@ class PaddedSearch:
         """From nothing or, for the upper bound, from the lower. None if the search fails."""
         model, blocks, block = problem.dynamics, problem.blocks, 0
         v = np.zeros(model.n_states) if lower is None else lower.copy()
+        # From 0, sweeps put a loss off round and round. From the worst, they have no such hope.
+        if wary := lower is None and problem.worst_prize < 0:
+            v[1:] = problem.worst_prize
         changes, long = np.empty(model.n_states), extremes(blocks[1:] - blocks[:-1])[1] > LONG
         rounding = problem.rounding.opposite() if lower is None else problem.rounding
         while True:
@@ -50,6 +54,9 @@ class PaddedSearch:
             self.iterations += 1
             if block == len(blocks) - 1:
                 return v
+            if wary:  # a linear solve from there would cancel the digits of a tiny chance
+                v[blocks[block] :], wary = 0.0, False
+                continue
             last = min(int(np.searchsorted(blocks, blocks[block] + BATCH)), len(blocks) - 1)
             stage, block = _Stage(model, int(blocks[block]), int(blocks[last]), changes), last
             self.was_slow = True
@@ -222,7 +229,7 @@ def _converges(
             if worst <= 1:
                 return True
             rate, before, total = latest / total, rate, latest
-            if 0 < rate < 0.999 and abs(rate - before) < STEADY * (1 - rate):
+            if FAST < rate < 0.999 and abs(rate - before) < STEADY * (1 - rate):
                 for s in range(start, stop):
                     v[s] += changes[s] * (rate / (1 - rate))
                 total = math.nan

@@ -22,6 +22,9 @@ from steersman.planning.components import by_key
 from steersman.planning.graph import EndComponents, Graph
 
 STOP = 2**32 - 1  # in place of a pair: stay in the end component for ever
+# Where cycles close through few states, as in a protocol that retries, one sweep in depth-first
+# order carries value all the way round. Elsewhere it is better to go by the distance to the source.
+FEW_RETURNS = 0.15
 
 
 class Question(NamedTuple):
@@ -43,6 +46,7 @@ class Reduction(NamedTuple):
     rounding: Padding  # covers the error of a computed q, against the exact model
     node: Indices  # for each original state, its state here
     origin: Indices  # for each pair here, the original one or STOP
+    worst_prize: float  # or 0, if that is less bad
 
     def inexact(self) -> Rounding:
         """How far its own numbers are from the exact ones."""
@@ -76,7 +80,8 @@ def reduce(graph: Graph, rounding: Rounding, question: Question) -> Reduction:
     absolute = SAFETY * rounding.absolute * longest_stay
     ceiling = 0.0 if dynamics.rewards.max() <= 0 and absolute < NEGLIGIBLE else np.inf
     padding = Padding(SAFETY * relative, absolute + TINY, ceiling)
-    return Reduction(dynamics, blocks, padding, node, origin[:n_pairs])
+    worst_prize = float(question.prizes.min(initial=0))
+    return Reduction(dynamics, blocks, padding, node, origin[:n_pairs], worst_prize)
 
 
 def lift(graph: Graph, question: Question, origins: Indices, chosen: Indices) -> None:
@@ -96,7 +101,7 @@ def _numbered(graph: Graph, question: Question) -> tuple[Indices, Indices, Indic
     """Each state's node; the states by node, with where each begins; and the blocks of nodes."""
     states, ptr = components = graph.components(question.pairs)
     node = np.zeros(graph.n, np.uint32)
-    if components.has_cycles:  # within which sweeps should follow the flow of value
+    if components.share_returned_to(graph.dynamics, question.pairs) > FEW_RETURNS:
         order = graph.nearest_first(question.source, question.pairs)
         states = components.sorted(np.concatenate([order, states]), graph.n)
     leaders = states if question.free is None else question.free.leader[states]
