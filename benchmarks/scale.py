@@ -1,6 +1,6 @@
 """The largest models, the backup against the memory's bandwidth, and the gain from threads.
 
-python benchmarks/scale.py     (needs 16 GB of memory, and 8 GB of disk)
+python benchmarks/scale.py     (needs 9 GB of memory, and 8 GB of disk)
 """
 
 import os
@@ -18,11 +18,22 @@ from timing import row, shown, take_turns
 import steersman as st
 from steersman.core.rounding import dot
 from steersman.core.threads import even_shares, in_parallel, thread_count
+from steersman.models.dynamics import Dynamics
+from steersman.models.names import Names
+from steersman.models.rows import Rows
 from steersman.planning.bellman import Bellman
 
 
 def build(path):
-    st.examples.random(10_000_000, 5, 10).save(path)
+    """As `random(10_000_000, 5, 10)`, but put together in place: a builder would copy it."""
+    n, rng, tenth = 10_000_000, np.random.default_rng(0), st.examples.random(1_000_000, 5, 10)
+    each = np.arange(5 * n + 1, dtype=np.uint32)
+    successors = rng.integers(n, size=50 * n, dtype=np.uint32)
+    chances = np.tile(tenth.dynamics.rows.probabilities, 10)
+    rows = Rows(10 * each[:-1], 10 * each[1:], successors, chances, np.empty(0))
+    dynamics = Dynamics(each[::5].copy(), rng.random(5 * n), each[:-1], rows)
+    fields = vars(tenth) | {"states": Names("state", range(n)), "dynamics": dynamics}
+    st.MDP.from_checked(**fields).save(path)
 
 
 def load_and_solve(path):
