@@ -7,7 +7,9 @@
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from steersman.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from steersman import bandits, examples
@@ -91,14 +93,16 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name in ("bandits", "examples"):
-        return import_module(f"steersman.{name}")
-    for home, names in _HOMES.items():
-        if name in names:
-            globals()[name] = getattr(import_module(f"steersman.{home}"), name)
-            return globals()[name]
-    raise AttributeError(f"module 'steersman' has no attribute {name!r}")
+if not TYPE_CHECKING:  # or an editor would accept any name at all
+
+    def __getattr__(name: str) -> object:
+        if name in ("bandits", "examples"):
+            return import_module(f"steersman.{name}")
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"steersman.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'steersman' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from steersman.core.arrays import Floats, Integers
 from steersman.core.estimates import Estimate
+from steersman.core.shown import Shown
 
 if TYPE_CHECKING:
     import polars as pl
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Shown):
     """One policy in one environment. The curves have a mean over the runs for each pull.
 
     With a single run, the standard errors are NaN.
@@ -65,11 +66,12 @@ class Result:
 
         return curves_frame(self)
 
-    def plot(self, curve: str = "regret", ax: Axes | None = None) -> Axes:
+    def plot(self, kind: str = "regret", ax: Axes | None = None) -> Axes:
         """Draw "reward", "optimal" or "regret" over time, with its 95% band."""
-        from steersman.views.plots import curves
+        return Comparison({self.policy: self}).plot(kind, ax)
 
-        return curves({self.policy: self}, curve, ax)
+    def _page(self) -> Any:
+        return Comparison({self.policy: self})._page()
 
     def __repr__(self) -> str:
         return (
@@ -78,7 +80,7 @@ class Result:
         )
 
 
-class Comparison(Mapping[Any, Result]):
+class Comparison(Shown, Mapping[Any, Result]):
     """Results by name. Run i of each faced the same problem, so their differences are paired."""
 
     def __init__(self, results: dict[Any, Result]) -> None:
@@ -103,11 +105,11 @@ class Comparison(Mapping[Any, Result]):
 
         return all_curves_frame(self)
 
-    def plot(self, curve: str = "regret", ax: Axes | None = None) -> Axes:
+    def plot(self, kind: str = "regret", ax: Axes | None = None) -> Axes:
         """Draw "reward", "optimal" or "regret" over time, with 95% bands."""
-        from steersman.views.plots import curves
+        from steersman.views.plots.curves import over_pulls
 
-        return curves(self, curve, ax)
+        return over_pulls(ax, self, kind)
 
     def __getitem__(self, name: Any) -> Result:
         return self._results[name]
@@ -118,10 +120,10 @@ class Comparison(Mapping[Any, Result]):
     def __len__(self) -> int:
         return len(self._results)
 
-    def __repr__(self) -> str:
-        from steersman.views.studies import ranked_table
+    def _page(self) -> Any:
+        from steersman.views.studies import study_page
 
-        return ranked_table(self)
+        return study_page(self)
 
 
 class Sweep(Comparison):
@@ -135,11 +137,11 @@ class Sweep(Comparison):
         values = name if len(self.parameters) > 1 else (name,)
         return dict(zip(self.parameters, values, strict=True))
 
-    def plot(self, curve: str = "reward", ax: Axes | None = None) -> Axes:
+    def plot(self, kind: str = "reward", ax: Axes | None = None) -> Axes:
         """Draw each run's "reward", "optimal" or "regret" against the first parameter."""
-        from steersman.views.plots import parameter_study
+        from steersman.views.plots.curves import parameter_study
 
-        return parameter_study(self, curve, ax)
+        return parameter_study(ax, self, kind)
 
 
 class Run(NamedTuple):
@@ -156,6 +158,6 @@ class Run(NamedTuple):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the running mean reward."""
-        from steersman.views.plots import running_mean
+        from steersman.views.plots.curves import running_mean
 
-        return running_mean(self, ax)
+        return running_mean(ax, self)

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
 
-from steersman.cli.common import note, unless_an_input
+from steersman.cli.common import Json, Out, Plot, Report, note, print_json
+from steersman.cli.outputs import Outputs
 from steersman.core.errors import InputError, listed, quoted
 
 if TYPE_CHECKING:
@@ -26,8 +27,6 @@ LIVE_FRAMES, LIVE_SECONDS = 100, 2.0
 MAX_STUDY_BYTES = 1 << 20
 STUDY_KEYS = "policies", "environment", "horizon", "runs", "seed", "sweep"
 
-Plot = Annotated[Path | None, Option(help="Draw into a .png, .svg or .pdf file.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
 _POLICIES = "such as softmax, 'epsilon-greedy(0.1)' or 'ucb(c=2)'"
 
 
@@ -48,9 +47,9 @@ def play(
     from steersman import bandits
     from steersman.bandits import specs
     from steersman.core import checks
-    from steersman.views import plots, studies, text
+    from steersman.views import studies, text
 
-    draw, live = plot and plots.writer(plot), every is None and sys.stdout.isatty()
+    outputs, live = Outputs({}, plot=plot), every is None and sys.stdout.isatty()
     every = checks.whole("every", EVERY if every is None else every)
     chosen = _changed(specs.build(policy, bandits.Policy), epsilon=epsilon, temperature=temperature)
     machines = bandits.Bernoulli(arms=checks.whole("arms", arms))
@@ -59,7 +58,7 @@ def play(
         from steersman.views.export import with_frames
 
         facts = {"policy": repr(chosen), "seed": seed, "means": run.means.tolist()}
-        sys.stdout.buffer.write(with_frames(facts, pulls=studies.run_frame(run)))
+        print_json(with_frames(facts, pulls=studies.run_frame(run)))
     else:
         print(f"{chosen} on {arms:,} arms, from seed {seed}", end="\n\n")
         if live:
@@ -67,9 +66,7 @@ def play(
         for table in () if live else studies.tallies(run, every):
             print(table, end="\n\n")
         print("Running mean reward", *text.chart(run.running_mean, "pulls"), sep="\n")
-    if draw:
-        draw(run.plot)
-        note(f"wrote {plot}")
+    outputs.picture(run.plot)
 
 
 def compare(
@@ -90,14 +87,13 @@ def compare(
         list[str] | None,
         Option(metavar="NAME=A,B,...", help="Vary a parameter of one policy. May be repeated."),
     ] = None,
-    out: Annotated[
-        Path | None, Option(help="Write the curves to a .csv, .tsv, .xlsx, .parquet or .json file.")
-    ] = None,
+    out: Out = None,
     plot: Plot = None,
+    report: Report = None,
     json: Json = False,
 ) -> None:
-    """Rank bandit policies over many runs, with intervals."""
-    from steersman.views import export, plots
+    """Rank bandit policies over many runs, with intervals. --out writes their curves."""
+    from steersman.views import export
 
     given = {
         key: context.params[key] for key in STUDY_KEYS if context.params[key] not in (None, (), [])
@@ -106,8 +102,7 @@ def compare(
     # A table that a study names is looked for beside it.
     folder = study.parent if study and "environment" not in given else Path()
     world, tables = _environment(settings.pop("environment", "testbed"), folder)
-    save = out and export.writer(unless_an_input(out, tables))
-    draw = plot and plots.writer(plot)
+    outputs = Outputs({"study": study} | tables, out, plot, report)
     result = _study(world, **settings)
     first = next(iter(result.values()))
     facts = {name: getattr(first, name) for name in ("benchmark", "horizon", "runs", "seed")}
@@ -115,15 +110,11 @@ def compare(
         export.with_frames, {"environment": repr(world)} | facts, ranking=result.to_frame()
     )
     if json:
-        sys.stdout.buffer.write(as_json())
+        print_json(as_json())
     else:
         print(result)
-    if save:
-        save(curves := result.curves(), partial(as_json, curves=curves))
-        note(f"wrote {out}")
-    if draw:
-        draw(*(partial(result.plot, curve) for curve in plots.TITLES))
-        note(f"wrote {plot}")
+    outputs.table(result.curves, lambda: as_json(curves=result.curves()))
+    outputs.show(result)
 
 
 def _study(world: "Environment", policies: Any = (), sweep: Any = (), **size: Any) -> "Comparison":

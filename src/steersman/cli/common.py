@@ -1,21 +1,24 @@
 """What the verbs share."""
 
 import sys
-from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
-from steersman.core.errors import InputError, printable
+from typer import Option
 
+from steersman.core.errors import printable
 
-def unless_an_input(out: str | Path, inputs: Mapping[str, Any]) -> Path:
-    for name, source in inputs.items():
-        with suppress(OSError):
-            if source and Path(out).samefile(source):
-                raise InputError(f"the output would overwrite the {name}, {out}")
-    return Path(out)
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Out = Annotated[
+    Path | None, Option(help="Write it all to a .csv, .tsv, .xlsx, .parquet or .json file.")
+]
+Plot = Annotated[Path | None, Option(help="Draw into a .png, .svg or .pdf file.")]
+Report = Annotated[Path | None, Option(help="Write a self-contained .html page, to hand on.")]
 
 
 def note(text: str) -> None:
     print(f"note: {printable(text)}", file=sys.stderr)
+
+
+def print_json(text: bytes) -> None:
+    sys.stdout.buffer.write(text)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import steersman as st
-from steersman.cli.common import note
+from steersman.cli.common import Json, Out, Plot, Report, note
 from steersman.core.errors import InputError, quoted
 
 if TYPE_CHECKING:
@@ -76,6 +76,9 @@ def criterion(
         ),
     ] = None,
     max_iterations: Annotated[int | None, Option(help="When the method should give up.")] = None,
+    record: Annotated[
+        bool | None, Option("--record", help="Keep the iterates, and plot their bounds too.")
+    ] = None,
 ) -> None:
     """What `solve` and `evaluate` are to find."""
 
@@ -84,11 +87,10 @@ def answering(
     minimize: Minimize = None,
     tol: Annotated[float | None, Option(help="The largest absolute error to accept.")] = None,
     rtol: Annotated[float | None, Option(help="The same, as a share of the values: 1e-6.")] = None,
-    json: Annotated[bool, Option("--json", help="Print every state, as JSON.")] = False,
-    out: Annotated[
-        Path | None,
-        Option(help="Write every state to a .csv, .tsv, .xlsx, .parquet or .json file."),
-    ] = None,
+    json: Json = False,
+    out: Out = None,
+    plot: Plot = None,
+    report: Report = None,
 ) -> None:
     """How exact the answer must be, and where it goes."""
 

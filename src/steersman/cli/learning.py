@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import steersman as st
-from steersman.cli.common import note, unless_an_input
+from steersman.cli.common import Json, Out, Plot, note, print_json
 from steersman.cli.flags import (
     Horizon,
     Minimize,
@@ -21,12 +21,11 @@ from steersman.cli.flags import (
     reading,
     taking,
 )
+from steersman.cli.outputs import Outputs, unless_an_input
 from steersman.core.errors import InputError
 
 Episodes = Annotated[int, Option(help="How many episodes.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Scheduled = Annotated[str | None, Option(help="A number, or such as 'linear-decay(1, 0.1)'.")]
-_TABLES = "a .csv, .tsv, .xlsx, .parquet or .json file"
 
 
 @taking(reading)
@@ -37,20 +36,20 @@ def rollout(
     horizon: Horizon = None,
     seed: int = 0,
     reward: Reward = None,
-    out: Annotated[Path | None, Option(help=f"Write {_TABLES}. By default, print CSV.")] = None,
+    out: Out = None,
     **flags: Any,
 ) -> None:
-    """Draw episodes from a model under a policy, by default the uniform one."""
+    """Draw episodes from a model under a policy, by default the uniform one. Prints CSV."""
     from steersman.views import export
 
-    inputs = {"model": model, "policy": policy, "start": flags["start"]}
-    save = out and export.writer(unless_an_input(out, inputs))
+    outputs = Outputs({"model": model, "policy": policy, "start": flags["start"]}, out)
     options: dict[str, Any] = {"seed": seed, "reward": reward, "progress": True}
     log = st.rollout(load(model, flags), policy or "uniform", episodes, horizon, **options)
-    if save:
-        save(log, partial(export.with_frames, {"seed": seed}, steps=log))
+    if out:
         cut = log["episode"].n_unique() - int(log["terminated"].sum())
-        note(f"wrote {len(log):,} steps to {out}; {cut:,} episodes were cut off")
+        as_json = partial(export.with_frames, {"seed": seed}, steps=log)
+        outputs.table(lambda: log, as_json, f"{len(log):,} steps")
+        note(f"{cut:,} episodes were cut off")
     else:
         export.WRITERS[".csv"](log, sys.stdout.buffer)
 
@@ -74,6 +73,7 @@ def estimate(
     sheet: Annotated[
         str | None, Option(help="The sheet of the workbook that holds the log.")
     ] = None,
+    plot: Plot = None,
     json: Json = False,
 ) -> None:
     """Estimate a model from a log, and test whether its states are Markov."""
@@ -81,6 +81,7 @@ def estimate(
     from steersman.learning import estimation, markov
     from steersman.views import export, learning, saving
 
+    outputs = Outputs({"log": log}, plot=plot)
     if out:
         saving.suffix_of(unless_an_input(out, {"log": log}))
     steps = read_log(log, assignments(columns), sheet)
@@ -96,7 +97,7 @@ def estimate(
             "markov_p_value": test.p_value,
             "history_matters_in": test.states,
         }
-        sys.stdout.buffer.write(export.with_frames(facts, outcomes=model.to_frame()))
+        print_json(export.with_frames(facts, outcomes=model.to_frame()))
     else:
         print(learning.estimate_summary(model, test))
     if out:
@@ -106,6 +107,7 @@ def estimate(
             f"wrote {out}"
             + (f", which does not hold {', or '.join(lost)}; .npz does" if lost else "")
         )
+    outputs.picture(model.plot)
 
 
 @taking(reading)
@@ -129,9 +131,8 @@ def learn(
     seed: int = 0,
     minimize: Minimize = None,
     reward: Reward = None,
-    out: Annotated[
-        Path | None, Option(help=f"Write q and the policy, or the values, to {_TABLES}.")
-    ] = None,
+    out: Out = None,
+    plot: Plot = None,
     json: Json = False,
     **flags: Any,
 ) -> None:
@@ -140,9 +141,7 @@ def learn(
     from steersman.learning.prediction import METHODS
     from steersman.views import export
 
-    save = out and export.writer(
-        unless_an_input(out, {"model": model, "policy": policy, "start": flags["start"]})
-    )
+    outputs = Outputs({"model": model, "policy": policy, "start": flags["start"]}, out, plot)
     source = model if model.startswith("gym:") and not given(flags, reading) else load(model, flags)
     texts = {"epsilon": epsilon, "temperature": temperature, "step": step}
     own = {name: specs.value(text) for name, text in texts.items() if text is not None}
@@ -168,8 +167,7 @@ def learn(
     else:
         result = st.learn(source, method, **common, **own)
         facts = {"method": result.method, "loss": result.loss, "curve": result.curve.tolist()}
-    as_json = partial(export.with_frames, facts, table=(frame := result.to_frame()))
-    sys.stdout.buffer.write(as_json()) if json else print(result)
-    if save:
-        save(frame, as_json)
-        note(f"wrote {out}")
+    as_json = partial(export.with_frames, facts, table=result.to_frame())
+    print_json(as_json()) if json else print(result)
+    outputs.table(result.to_frame, as_json)
+    outputs.show(result)

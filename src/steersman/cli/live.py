@@ -1,14 +1,14 @@
 """The verbs `live` and `assess`."""
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from steersman.cli.common import note, unless_an_input
+from steersman.cli.common import Json, Plot, Report, note, print_json
+from steersman.cli.outputs import Outputs
 from steersman.core.errors import InputError, listed, quoted
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ live = typer.Typer(help="Run a bandit on live traffic, from a store.", rich_mark
 
 Store = Annotated[str, Argument(help="A file for SQLite, or a postgresql:// URL.")]
 Name = Annotated[str, Option(help="Which of the store's agents.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
 ByArm = Annotated[list[str] | None, Option(metavar="ARM=NUMBER", help="May be repeated.")]
 
 
@@ -71,15 +70,21 @@ def reward(store: Store, id: int, reward: float, name: Name = "default") -> None
 
 
 @live.command()
-def status(store: Store, name: Name = "default", json: Json = False) -> None:
+def status(
+    store: Store,
+    name: Name = "default",
+    plot: Plot = None,
+    report: Report = None,
+    json: Json = False,
+) -> None:
     """Show each arm's pulls, mean, interval and chance of being best."""
-    from steersman.views import export, live
+    from steersman.views.export import with_frames
 
+    outputs = Outputs({"store": store}, plot=plot, report=report)
     with _opened(store, name) as agent:
-        frame = agent.status()
-    sys.stdout.buffer.write(export.with_frames({"name": name}, arms=frame)) if json else print(
-        live.status_table(frame)
-    )
+        found = agent._status()
+    print_json(with_frames({"name": name}, arms=found.to_frame())) if json else print(found)
+    outputs.show(found)
 
 
 @live.command()
@@ -91,15 +96,13 @@ def export(
     """Write the log, or the agent's state."""
     import polars as pl
 
-    from steersman.views import export
+    def log() -> pl.DataFrame:
+        zoned = out.suffix.lower() != ".xlsx"  # which has no time zones
+        return agent.log() if zoned else agent.log().with_columns(pl.col("time").cast(pl.String))
 
-    save = export.writer(unless_an_input(out, {"store": store}))
+    outputs = Outputs({"store": store}, out)
     with _opened(store, name) as agent:
-        log = pl.DataFrame() if out.suffix.lower() == ".json" else agent.log()
-        if out.suffix.lower() == ".xlsx":  # which has no time zones
-            log = log.with_columns(pl.col("time").cast(pl.String))
-        save(log, lambda: agent.to_json().encode())
-    note(f"wrote {out}")
+        outputs.table(log, lambda: agent.to_json().encode())
 
 
 def assess(
@@ -124,6 +127,8 @@ def assess(
     ] = None,
     sheet: str | None = None,
     name: Name = "default",
+    plot: Plot = None,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Estimate what another policy would have earned on a log."""
@@ -133,22 +138,26 @@ def assess(
     options: dict[str, Any] = {"arm": arm, "reward": reward, "probability": probability}
     options |= {"context": context or (), "sheet": sheet, "reward_range": reward_range}
     options |= {"arms": arms and _parsed(arms, "--arms")}
+    stored = "://" in log or Path(log).suffix.lower() in (".db", ".sqlite", ".sqlite3")
+    outputs = Outputs({"store" if stored else "log": log}, plot=plot, report=report)
     source: Any = log
-    report: Any
-    if "://" in log or Path(log).suffix.lower() in (".db", ".sqlite", ".sqlite3"):
+    found: Any
+    if stored:
         with _opened(log, name) as agent:
             source = agent.log()
     if replay:
-        report = bandits.replay(source, specs.build(replay, bandits.Policy), **options)
-        estimates = ["reward"]
+        found = bandits.replay(source, specs.build(replay, bandits.Policy), **options)
     else:
         aim = _parsed(target, "--target") if target[:1] == "{" else target
-        report, estimates = bandits.assess(source, aim, **options), ["ips", "snips", "dr"]
-    if not as_json:
-        return print(report)
-    keys = "rows", "effective_size", "identified", "trustworthy", "doubt", "notes"
-    facts = {key: getattr(report, key) for key in keys}
-    return print(json.dumps(facts | {key: getattr(report, key)._asdict() for key in estimates}))
+        found = bandits.assess(source, aim, **options)
+    if as_json:
+        keys = "rows", "effective_size", "identified", "trustworthy", "doubt", "notes"
+        ranges = ("reward", "logged") if replay else ("ips", "snips", "dr", "logged")
+        facts = {key: getattr(found, key) for key in keys}
+        print(json.dumps(facts | {key: getattr(found, key)._asdict() for key in ranges}))
+    else:
+        print(found)
+    outputs.show(found)
 
 
 def _opened(store: str, name: str) -> "Agent":

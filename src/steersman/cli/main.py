@@ -5,10 +5,12 @@ import io
 import logging
 import os
 import sys
+from typing import Annotated
 
 import typer
 
-from steersman.cli import bandits, learning, live, models, planning
+import steersman
+from steersman.cli import bandits, learning, live, models, outputs, planning
 from steersman.core.errors import InputError, NotConverged, StoreError, printable
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
@@ -34,6 +36,21 @@ app.add_typer(live.live, name="live")
 app.command()(live.assess)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"steersman {steersman.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_verb(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def run() -> int:
     """`main`, as a process of its own."""
     logger = logging.getLogger("steersman")
@@ -51,6 +68,7 @@ def main(args: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     args = sys.argv[1:] if args is None else args
+    outputs.ARGUMENTS.set(args)
     try:
         code: int = app(args or ["--help"], prog_name="steersman", standalone_mode=False) or 0
     except typer.TyperException as error:

@@ -1,43 +1,56 @@
 """The verbs `explain` and `convert`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import steersman as st
-from steersman.cli.common import note, unless_an_input
+from steersman.cli.common import Plot, note
 from steersman.cli.flags import Discount, Minimize, Reward, Source, Until, load, reading, taking
+from steersman.cli.outputs import Outputs, unless_an_input
+from steersman.core.errors import InputError
 
 
 @taking(reading)
 def explain(
     model: Source,
     state: Annotated[str | None, Option(help="Show this state's Bellman equation.")] = None,
+    action: Annotated[str | None, Option(help="With --plot, draw the backup of q.")] = None,
     discount: Discount = None,
     until: Until = None,
     reward: Reward = None,
     minimize: Minimize = None,
+    plot: Plot = None,
     **flags: Any,
 ) -> None:
     """Describe a model or, with --state, one of its Bellman equations.
 
-    Given --discount or --until, the equation has the solved values filled in.
+    Given --discount or --until, the equation has the solved values filled in. --plot draws the
+    transition graph or, with those, the state's backup diagram.
     """
     from steersman.views import explanation
 
+    outputs = Outputs({"model": model}, plot=plot)
+    if plot and state is not None and discount is None and not until:
+        raise InputError("a backup diagram needs values: give --discount or --until")
+    if action is not None and (state is None or not plot):
+        raise InputError("--action goes with --state and --plot")
     loaded = load(model, flags)
     if state is None:
-        print(
-            explanation.description(loaded.with_reward(reward) if reward else loaded, until or None)
-        )
+        loaded = loaded.with_reward(reward) if reward or plot else loaded
+        print(explanation.description(loaded, until or None))
+        outputs.picture(loaded.plot)
         return
     loaded, solution = loaded.with_reward(reward), None
     loaded.states.index(state)  # so that a slip costs no solve
     if discount is not None or until:
         solution = st.solve(loaded, discount, until=until or None, minimize=minimize, progress=True)
     print(explanation.equation(loaded, state, solution))
-    if not solution:
+    if solution:
+        outputs.picture(partial(solution.plot_backup, state, action))
+    else:
         note("with --discount, the values are filled in too")
 
 

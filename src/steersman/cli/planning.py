@@ -6,12 +6,12 @@ The library is imported inside the functions, so that `--help` need not wait for
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import steersman as st
-from steersman.cli.common import note, unless_an_input
+from steersman.cli.common import note, print_json
 from steersman.cli.flags import (
     Horizon,
     Policy,
@@ -23,12 +23,21 @@ from steersman.cli.flags import (
     reading,
     taking,
 )
+from steersman.cli.outputs import Outputs
 from steersman.core.errors import InputError, NotConverged
+
+if TYPE_CHECKING:
+    from steersman.models.base import Model
+    from steersman.planning.contrast import Contrast
 
 
 @taking(criterion, answering, reading)
 def solve(
     model: Source,
+    against: Annotated[
+        str | None,
+        Option(metavar="POLICY", help="Compare with this policy: uniform, or a table."),
+    ] = None,
     cautious: Annotated[
         int | None,
         Option(
@@ -39,11 +48,8 @@ def solve(
     **flags: Any,
 ) -> None:
     """Find the best policy and its values, with proven bounds."""
-    _run(
-        model,
-        _planner(st.solve, flags) if cautious is None else _cautiously(cautious, flags),
-        flags | {"cautious": cautious},
-    )
+    planner = _planner(st.solve, flags) if cautious is None else _cautiously(cautious, flags)
+    _run(model, planner, flags | {"cautious": cautious, "policy": against, "against": against})
 
 
 @taking(criterion, answering, reading)
@@ -102,39 +108,51 @@ def _cautiously(min_count: int, flags: dict[str, Any]) -> Callable[..., "st.Solu
 
 
 def _run(source: str, planner: Callable[..., "st.Solution"], flags: dict[str, Any]) -> None:
-    from steersman.views import export
+    from steersman.views.export import to_json
 
     inputs = {name: flags.get(name) for name in ("policy", "start", "terminal_values")}
-    save = flags["out"] and export.writer(unless_an_input(flags["out"], {"model": source} | inputs))
-    model = load(source, flags)
-    try:
-        solution = planner(
-            model, progress=True, **{name: flags[name] for name in ("minimize", "tol", "rtol")}
-        )
-    except NotConverged as error:
-        _show(error.solution, flags)  # its bounds hold, but it should overwrite no file
-        raise
-    for text in solution.evaluated.notes if solution.evaluated is not None else ():
-        note(text)
-    if save:
-        lots = flags.get("cautious") is not None  # a table by state could not hold its chances
-        save(solution.q_frame() if lots else solution.to_frame(), partial(export.to_json, solution))
-    _show(solution, flags)
-    if save:
-        note(f"wrote {model.n_states:,} states to {flags['out']}")
-        if model.actions and solution.evaluated is None and flags.get("horizon"):
+    outputs = Outputs({"model": source} | inputs, flags["out"], flags["plot"], flags["report"])
+    solution, contrast = _solved(load(source, flags), planner, flags)
+    _print(solution, contrast, flags)
+    lots = flags.get("cautious") is not None  # a table by state could not hold its chances
+    frame = solution.q_frame if lots else (contrast or solution).to_frame
+    outputs.table(
+        frame, partial(to_json, solution, contrast), f"{solution.model.n_states:,} states"
+    )
+    if flags["out"] and solution.model.actions and solution.evaluated is None:
+        if flags.get("horizon"):
             note("its actions are those of the first step; with k steps left, use --horizon k")
         if flags.get("epsilon") or flags.get("temperature"):
             note("its actions are the preferred ones; the policy also explores")
+    outputs.show(contrast or solution)
 
 
-def _show(solution: "st.Solution", flags: dict[str, Any]) -> None:
-    from steersman.views import export, summary
+def _solved(
+    model: "Model", planner: Callable[..., "st.Solution"], flags: dict[str, Any]
+) -> tuple["st.Solution", "Contrast | None"]:
+    keywords = {name: flags[name] for name in ("minimize", "tol", "rtol")} | {"progress": True}
+    other = None
+    try:
+        if flags.get("against"):  # first, so that a slip in its table costs no solve
+            plain = flags | {"method": None, "record": None, "epsilon": None}
+            other = _planner(st.evaluate, plain)(model, policy=flags["against"], **keywords)
+        solution = planner(model, **keywords)
+    except NotConverged as error:
+        _print(error.solution, None, flags)  # its bounds hold, but it should overwrite no file
+        raise
+    policy = (other or solution).evaluated
+    for text in () if policy is None else policy.notes:
+        note(text)
+    return solution, None if other is None else solution.against(other)
+
+
+def _print(solution: "st.Solution", contrast: "Contrast | None", flags: dict[str, Any]) -> None:
+    from steersman.views import export, page
 
     if flags["json"]:
-        sys.stdout.buffer.write(export.to_json(solution))
+        print_json(export.to_json(solution, contrast))
     else:
-        print(summary.summary(solution))
+        print(contrast or solution)
     sys.stdout.flush()
-    if solution.model.n_states > summary.MAX_ROWS and not (flags["json"] or flags["out"]):
+    if solution.model.n_states > page.PRINTED_ROWS and not (flags["json"] or flags["out"]):
         note("--out FILE or --json gives every state")

@@ -64,3 +64,8 @@ def first(mask: Mask) -> int | None:
 def extremes(x: NDArray[Any]) -> tuple[Any, Any]:
     """The least and the most, or NaN. On few items this takes a fifth as long as min and max."""
     return x.item(x.argmin()), x.item(x.argmax())
+
+
+def difference(a: Floats, b: Floats) -> Floats:
+    """0 between equal infinities."""
+    return np.subtract(a, b, where=a != b, out=np.zeros(len(a)))

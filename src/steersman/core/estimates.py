@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from steersman.core.arrays import Floats
 
-CONFIDENCE = 0.95
+TAIL = 0.025  # the chance left to each side of an interval
 
 
 class Estimate(NamedTuple):
@@ -20,9 +20,11 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of_mean(cls, samples: Floats) -> Estimate:
+        """With Student's interval."""
         mean, n = float(samples.mean()), len(samples)
         se = float(samples.std(ddof=1)) / math.sqrt(n) if n > 1 else math.nan
-        return cls(mean, mean - t_quantile(n) * se, mean + t_quantile(n) * se, se)
+        half = float(t_quantile(n)) * se
+        return cls(mean, mean - half, mean + half, se)
 
     def __str__(self) -> str:
         """To the second digit of the interval."""
@@ -33,8 +35,8 @@ class Estimate(NamedTuple):
         return f"{self.value:z.{decimals}f} ± {half:.{decimals}f}"
 
 
-def t_quantile(samples: int) -> float:
+def t_quantile(samples: int | Floats) -> Any:
     """How many standard errors make half of Student's interval for a mean."""
     from scipy.special import stdtrit
 
-    return float(stdtrit(samples - 1, (1 + CONFIDENCE) / 2))
+    return stdtrit(samples - 1, 1 - TAIL)

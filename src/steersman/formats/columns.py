@@ -38,6 +38,10 @@ def optional(column: Column) -> Column:
     return column._replace(required=False)
 
 
+def foreign(column: Column) -> Column:
+    return column._replace(foreign=True)
+
+
 def known(table: Table, column: str, names: Names) -> Integers:
     """Each cell of a column as a position among a model's states or actions."""
     found, (codes,) = table.names(column)

@@ -6,7 +6,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from steersman.core.tables import read_table
-from steersman.formats.columns import ACTION, PROBABILITY, STATE, known, optional
+from steersman.formats.columns import (
+    ACTION,
+    NEXT_STATE,
+    PROBABILITY,
+    STATE,
+    foreign,
+    known,
+    optional,
+)
 from steersman.models.model import MDP
 from steersman.models.policy import Policy
 
@@ -14,6 +22,7 @@ _COLUMNS = (
     STATE,
     ACTION._replace(aliases=f"{ACTION.aliases} policy best_action"),
     optional(PROBABILITY._replace(aliases=f"{PROBABILITY.aliases} share weight")),
+    foreign(NEXT_STATE),
 )
 
 

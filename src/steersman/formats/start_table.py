@@ -9,13 +9,13 @@ import numpy as np
 from steersman.core.arrays import Floats, first
 from steersman.core.errors import InputError
 from steersman.core.tables import read_table
-from steersman.formats.columns import PROBABILITY, STATE, known
+from steersman.formats.columns import ACTION, NEXT_STATE, PROBABILITY, STATE, foreign, known
 from steersman.models.names import Names
 from steersman.models.start import normalised
 
 
 def read_start(states: Names, source: Any) -> Floats:
-    table = read_table(source, (STATE, PROBABILITY))
+    table = read_table(source, (STATE, PROBABILITY, foreign(ACTION), foreign(NEXT_STATE)))
     chances = table.numbers("probability")
     if (row := first(~(chances >= 0))) is not None:
         raise table.error(row, f"the probability is {chances[row]}")

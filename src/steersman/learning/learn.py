@@ -17,6 +17,7 @@ from steersman.core.errors import InputError
 from steersman.core.estimates import Estimate
 from steersman.core.progress import Progress
 from steersman.core.schedules import LinearDecay, Scheduled, check_schedule, schedule
+from steersman.core.shown import Shown
 from steersman.core.streams import checked_seed
 from steersman.learning.control import RULES
 from steersman.learning.sources import (
@@ -35,6 +36,7 @@ from steersman.planning.solve import evaluate, solve
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
 
 MAX_NUMBERS = 500_000_000  # runs × (episodes + pairs + horizon)
 MAX_HORIZON = 10_000_000
@@ -126,7 +128,7 @@ def room(source: Source, episodes: int, runs: int, horizon: int | None) -> tuple
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Learnt:
+class Learnt(Shown):
     """`q`, `visits` and `policy` are those of the first run. The curve is the mean of them all."""
 
     source: Source
@@ -232,10 +234,16 @@ class Learnt:
 
         return learnt_frame(self)
 
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the learning curve, with its 95% band."""
+        from steersman.views.plots.curves import learning_curve
+
+        return learning_curve(ax, self._episodes.rewards, self.method, self.minimize)
+
     def __repr__(self) -> str:
         return f"<Learnt by {self.method} from {len(self.curve):,} episodes>"
 
-    def __str__(self) -> str:
-        from steersman.views.learning import learnt_summary
+    def _page(self) -> Any:
+        from steersman.views.learning import learnt_page
 
-        return learnt_summary(self)
+        return learnt_page(self)

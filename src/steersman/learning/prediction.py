@@ -13,11 +13,12 @@ from steersman.core import checks
 from steersman.core.arrays import Floats, Indices, Integers, frozen
 from steersman.core.compiled import live
 from steersman.core.errors import InputError, quoted
-from steersman.core.estimates import CONFIDENCE, Estimate
+from steersman.core.estimates import Estimate, t_quantile
 from steersman.core.exploration import towards
 from steersman.core.jit import signed
 from steersman.core.progress import Progress
 from steersman.core.schedules import Schedule, Scheduled, check_schedule, schedule
+from steersman.core.shown import Shown
 from steersman.core.streams import checked_seed
 from steersman.learning.control import bootstrapping_step
 from steersman.learning.learn import room
@@ -34,6 +35,7 @@ from steersman.models.names import Names
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
 
 METHODS = "first-visit", "every-visit", "td"
 NEGLIGIBLE = 1e-4  # a discount below which the rest of a return hardly counts
@@ -130,7 +132,7 @@ class _MonteCarlo(_Predictor):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Prediction:
+class Prediction(Shown):
     """For each of `states`, a value with its 95% interval. NaN where there was no visit."""
 
     states: Names
@@ -151,10 +153,16 @@ class Prediction:
 
         return prediction_frame(self)
 
-    def __repr__(self) -> str:
-        from steersman.views.learning import prediction_summary
+    def plot(self, ax: Axes | None = None, *, position: Any = None) -> Axes:
+        """Draw the values with their intervals. `position` is as for `Solution.plot`."""
+        from steersman.views.plots.states import of_prediction
 
-        return prediction_summary(self)
+        return of_prediction(ax, self, position)
+
+    def _page(self) -> Any:
+        from steersman.views.learning import prediction_page
+
+        return prediction_page(self)
 
 
 def predict(
@@ -207,7 +215,7 @@ def predict(
         values, se, samples, bias = (
             _of_runs(learners) if name == "td" else _of_returns(learners[0], gamma)
         )
-        half = _t_quantiles(samples) * se + bias
+        half = t_quantile(samples) * se + bias
     visits, ends = (
         np.sum([learner.visits for learner in learners], 0),
         np.diff(origin.state_ptr) == 0,
@@ -250,9 +258,3 @@ def _of_returns(learner: Any, discount: float) -> tuple[Floats, Floats, Any, Any
     se = np.sqrt(spread + 2 * far**2 * counts / episodes) / n
     rest = (max(most, 0) - min(least, 0)) / (1 - discount) if discount < 1 else math.inf
     return learner.values, se, episodes, np.where(unseen > 0, rest * unseen / n, 0.0)
-
-
-def _t_quantiles(samples: Floats) -> Floats:
-    from scipy.special import stdtrit
-
-    return np.asarray(stdtrit(samples - 1, (1 + CONFIDENCE) / 2), float)

@@ -21,6 +21,7 @@ from steersman.models.start import start_distribution
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
     from scipy.sparse import csr_array
 
     from steersman.models.model import MDP, MRP
@@ -198,7 +199,14 @@ class Model:
 
         return model_frame(self)
 
-    def _joint(self, pair: int) -> Joint:
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the transition graph or, of a large model, the part nearest to its start."""
+        from steersman.views.plots.graphs import transition_graph
+
+        return transition_graph(ax, self)
+
+    def pair_outcomes(self, pair: int) -> Joint:
+        """p(s', r | s, a) for the pair in this position, as {(next state, reward): probability}."""
         joint: Joint = defaultdict(float)
         for p, successor, reward in zip(*self.dynamics.outcomes(pair), strict=True):
             joint[self.states[successor], float(reward)] += float(p)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Indices, Mask, frozen, owners, pointers
+from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen, owners, pointers
 from steersman.models.rows import Rows
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Dynamics(NamedTuple):
         """The number of outcomes of each pair."""
         return (self.rows.end - self.rows.begin).take(self.row_of)
 
-    def matrix(self, pairs: Indices | slice = slice(None)) -> csr_array:
+    def matrix(self, pairs: Integers | slice = slice(None)) -> csr_array:
         """A new sparse matrix p(s' | s, a), with a row for each of `pairs`."""
         from scipy.sparse import csr_array
 

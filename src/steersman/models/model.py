@@ -46,7 +46,7 @@ class MRP(Model):
     def outcomes(self, state: Hashable) -> Joint:
         """p(s', r | s), as {(next state, reward): probability}."""
         pairs = self.pairs_in(state)
-        return self._joint(pairs.start) if pairs.start < pairs.stop else {}
+        return self.pair_outcomes(pairs.start) if pairs.start < pairs.stop else {}
 
     def transitions(self, state: Hashable) -> dict[Any, float]:
         """p(s' | s), as {next state: probability}."""
@@ -180,7 +180,7 @@ class MDP(Model):
 
     def outcomes(self, state: Hashable, action: Hashable) -> Joint:
         """p(s', r | s, a), as {(next state, reward): probability}."""
-        return self._joint(self.pair(state, action))
+        return self.pair_outcomes(self.pair(state, action))
 
     def transitions(self, state: Hashable, action: Hashable) -> dict[Any, float]:
         """p(s' | s, a), as {next state: probability}."""
@@ -216,7 +216,7 @@ class _Induced(MRP):
         mdp, joint = self.policy.mdp, defaultdict[tuple[Any, float], float](float)
         for pair in range(mdp.n_pairs)[mdp.pairs_in(state)]:
             if chance := float(self.policy.probabilities[pair]):
-                for outcome, p in mdp._joint(pair).items():
+                for outcome, p in mdp.pair_outcomes(pair).items():
                     joint[outcome] += chance * p
         return dict(joint)
 

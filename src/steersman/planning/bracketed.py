@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Integers, Mask, frozen
+from steersman.core.arrays import Floats, Integers, Mask, difference, frozen
 from steersman.core.errors import NotConverged
 from steersman.core.progress import Progress
 from steersman.core.rounding import TINY, UNIT
@@ -80,7 +80,7 @@ class Bracketed(Solution):
         except ValueError:  # the optimum has no limit
             return math.inf
         ceiling = -best.lower if self.minimize else best.upper
-        return SAFETY * max(float(_difference(ceiling, self._bounds.lower).max()), 0.0)
+        return SAFETY * max(float(difference(ceiling, self._bounds.lower).max()), 0.0)
 
     @cached_property
     def q(self) -> Floats:
@@ -88,7 +88,7 @@ class Bracketed(Solution):
 
     @cached_property
     def advantage(self) -> Floats:
-        return frozen(_difference(self.q, self.values[self.model.pair_states]))
+        return frozen(difference(self.q, self.values[self.model.pair_states]))
 
     @cached_property
     def is_best(self) -> Mask:
@@ -126,8 +126,3 @@ class Bracketed(Solution):
 def _middle(lower: Floats, upper: Floats) -> Floats:
     """0 between opposite infinities."""
     return np.add(lower / 2, upper / 2, where=lower != -upper, out=np.zeros(len(lower)))
-
-
-def _difference(a: Floats, b: Floats) -> Floats:
-    """0 between equal infinities."""
-    return np.subtract(a, b, where=a != b, out=np.zeros(len(a)))

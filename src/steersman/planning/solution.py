@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,13 +13,16 @@ from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen
 from steersman.core.errors import InputError
 from steersman.core.estimates import Estimate
 from steersman.core.rounding import weighted_means
+from steersman.core.shown import Shown
 from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.models.policy import Policy
 from steersman.planning.bellman import GREEDY, Exploring
+from steersman.planning.contrast import Contrast
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
 
 
 class Iterate(NamedTuple):
@@ -55,7 +58,7 @@ class Criterion:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Shown):
     """Values with proven bounds, and the actions that go with them.
 
     Arrays over states are in the order of `model.states`, and arrays over state-action pairs
@@ -196,16 +199,43 @@ class Solution:
 
         return q_frame(self)
 
+    def against(self, other: Solution) -> Contrast:
+        """What `policy` gains over another one, which was evaluated by the same criterion."""
+        return Contrast(self, other)
+
+    def plot(
+        self,
+        kind: str = "values",
+        ax: Axes | None = None,
+        *,
+        position: Callable[[Any], Any] | None = None,
+    ) -> Axes:
+        """Draw the "values", the "policy", or the "bounds" of a solve with `record=True`.
+
+        States that are numbers, or pairs of them, are drawn over those; with actions such as "N"
+        or "up", as a grid world. For others, `position(state)` may give one number or two, or None
+        to leave the state out.
+        """
+        from steersman.views.plots.states import of_solution
+
+        return of_solution(ax, self, kind, position)
+
+    def plot_backup(self, state: Hashable, action: Hashable = None, ax: Axes | None = None) -> Axes:
+        """Draw the backup diagram of v(state) or q(state, action), with its numbers."""
+        from steersman.views.plots.backups import backup
+
+        return backup(ax, self, state, action)
+
     def __repr__(self) -> str:
         if self.model.counts is not None:
             about = self.sampling_interval or f"{self.start_value:.3g}"
             return f"<Solution of an estimated model, with start value about {about}>"
         return f"<Solution with start value {self.start_value:.7g} ± {self.error_bound:.1e}>"
 
-    def __str__(self) -> str:
-        from steersman.views.summary import summary
+    def _page(self) -> Any:
+        from steersman.views.summary import solution_page
 
-        return summary(self)
+        return solution_page(self)
 
     def _signed(self, values: Floats) -> Floats:
         return 0.0 - values if self.minimize else values + 0.0

@@ -19,12 +19,13 @@ from steersman.core.files import checked_suffix, replacing
 from steersman.core.tables.delimited import FORMULA
 
 if TYPE_CHECKING:
+    from steersman.planning.contrast import Contrast
     from steersman.planning.solution import Solution
 
 EXCEL_ROWS = 1_048_575  # under the header
 
 
-def to_json(solution: Solution) -> bytes:
+def to_json(solution: Solution, contrast: Contrast | None = None) -> bytes:
     model = solution.model
     facts: dict[str, Any] = {
         "criterion": solution.criterion.kind,
@@ -46,7 +47,10 @@ def to_json(solution: Solution) -> bytes:
             "error_bound_is_for": "the estimate only",
         }
         facts["sampling_interval"] = None if interval is None else [interval.low, interval.high]
-    return with_frames(facts, states=solution.to_frame())
+    if contrast:
+        facts |= {"given_start_value": contrast.other.start_value, "gain": contrast.start_gain}
+        facts["gain_error_bound"] = contrast.error_bound
+    return with_frames(facts, states=(contrast or solution).to_frame())
 
 
 def with_frames(facts: dict[str, Any], **frames: pl.DataFrame) -> bytes:
@@ -71,18 +75,11 @@ def _rows(frame: pl.DataFrame) -> str:
     return re.sub(r'(,"\w+":)(-?)1\.7976931348623157e\+?308', r'\1"\2inf"', text)
 
 
-def writer(path: Path) -> Callable[[pl.DataFrame, Callable[[], bytes]], None]:
-    """What writes a result, given as a frame and as JSON, to this file.
-
-    It is asked for first, so that a bad name costs no work.
-    """
-    suffix = checked_suffix(path, [*WRITERS, ".json"])
-
-    def save(frame: pl.DataFrame, as_json: Callable[[], bytes]) -> None:
-        with replacing(path) as stream:
-            stream.write(as_json()) if suffix == ".json" else WRITERS[suffix](frame, stream)
-
-    return save
+def write(path: Path, frame: Callable[[], pl.DataFrame], as_json: Callable[[], bytes]) -> None:
+    """Whichever form of a result the name of the file asks for."""
+    suffix = checked_suffix(path, SUFFIXES)
+    with replacing(path) as stream:
+        stream.write(as_json()) if suffix == ".json" else WRITERS[suffix](frame(), stream)
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
@@ -123,3 +120,4 @@ WRITERS: dict[str, Callable[[pl.DataFrame, IO[bytes]], object]] = {
     ".xlsx": _write_excel,
     ".parquet": pl.DataFrame.write_parquet,
 }
+SUFFIXES = [*WRITERS, ".json"]

@@ -14,6 +14,7 @@ from steersman.models.model import MDP
 from steersman.models.names import Names
 from steersman.models.policy import Policy
 from steersman.planning.average import Average
+from steersman.planning.contrast import Contrast
 from steersman.planning.solution import Solution
 
 
@@ -40,6 +41,11 @@ def solution_frame(solution: Solution) -> pl.DataFrame:
     lists = lists.append(pl.Series([[]], dtype=lists.dtype))
     which = np.where(model.is_terminal, len(lists) - 1, pointers(~model.is_terminal)[:-1])
     return frame.with_columns(action=actions.gather(choices), best_actions=lists.gather(which))
+
+
+def contrast_frame(contrast: Contrast) -> pl.DataFrame:
+    given = solution_frame(contrast.other).select(given_value="value", given_action="action")
+    return solution_frame(contrast.solution).with_columns(*given, gain=contrast.gains)
 
 
 def q_frame(solution: Solution) -> pl.DataFrame:

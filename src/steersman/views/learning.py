@@ -9,12 +9,12 @@ import polars as pl
 
 from steersman.core.arrays import owners
 from steersman.core.errors import printable
-from steersman.core.estimates import Estimate
 from steersman.learning.sources import GymSource
 from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.views.frames import names_series, pair_frame
-from steersman.views.summary import FIRST_ROWS, MAX_ROWS, about_model, count, start
+from steersman.views.page import Page, Rows
+from steersman.views.summary import about_model, count, start
 from steersman.views.text import aligned, chart
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def learnt_frame(learnt: Learnt) -> pl.DataFrame:
     return pl.DataFrame({"state": states, "action": actions} | columns)
 
 
-def learnt_summary(learnt: Learnt) -> str:
+def learnt_page(learnt: Learnt) -> Page:
     curve, runs = learnt.curve, len(learnt.runs)
     episodes = f"{count(len(curve), 'episode')}, {learnt.cut_off.mean():.0%} of them cut off"
     facts = [
@@ -62,12 +62,16 @@ def learnt_summary(learnt: Learnt) -> str:
         facts.append(("Loss", f"{learnt.loss:.4g} from the start, against {best}{over_runs}"))
     means = np.array([part.mean() for part in np.array_split(curve, min(STRETCHES, len(curve)))])
     frame = learnt_frame(learnt).filter(pl.col("probability") > 0, pl.col("visits") > 0)
-    rows = [[printable(s), printable(a), f"{q:.5g}", f"{n:,}"] for s, a, q, n, _ in _head(frame)]
-    table = aligned([["state", "action", "q", "visits"], *rows], right=[2, 3])
     drawn = chart(means.repeat(-(-len(curve) // len(means)))[: len(curve)], "episodes")
-    return "\n".join(
-        [*aligned(facts), "", "Reward of an episode", *drawn, "", *table, *_more(frame)]
-    )
+
+    def row(i: int) -> list[str]:
+        state, action, q, visits, _ = frame.row(i)
+        return [printable(state), printable(action), f"{q:.5g}", f"{visits:,}"]
+
+    table = Rows(["state", "action", "q", "visits"], len(frame), row, right=[2, 3])
+    answer = f"The policy's loss is {facts[-1][1]}."
+    sketch = ["Reward of an episode", *drawn]
+    return Page("A learnt policy", answer, facts, table, lambda: {"Learning": learnt.plot}, sketch)
 
 
 def prediction_frame(prediction: Prediction) -> pl.DataFrame:
@@ -76,23 +80,22 @@ def prediction_frame(prediction: Prediction) -> pl.DataFrame:
     return pl.DataFrame({"state": states, "value": prediction.values} | columns).fill_nan(None)
 
 
-def prediction_summary(prediction: Prediction) -> str:
-    frame = prediction_frame(prediction).filter(pl.col("visits") > 0).fill_null(float("nan"))
-    rows = [[printable(s), str(Estimate(*numbers)), f"{n:,}"] for s, *numbers, n in _head(frame)]
-    meaning = "of the spread only; TD has a bias too" if prediction.method == "td" else "95%"
+def prediction_page(found: Prediction) -> Page:
+    seen = np.flatnonzero(found.visits)
+
+    def row(i: int) -> list[str]:
+        state = found.states[seen[i]]
+        return [printable(state), str(found.value(state)), f"{found.visits[seen[i]]:,}"]
+
+    meaning = "of the spread only; TD has a bias too" if found.method == "td" else "95%"
     facts = [
-        ("Method", prediction.method),
-        ("Cut off", count(prediction.cut_off, "episode")),
+        ("Method", found.method),
+        ("Cut off", count(found.cut_off, "episode")),
         ("Intervals", meaning),
     ]
-    return "\n".join(
-        [
-            *aligned(facts),
-            "",
-            *aligned([["state", "value", "visits"], *rows], right=[2]),
-            *_more(frame),
-        ]
-    )
+    answer = f"The episodes give values for {len(seen):,} of {count(len(found.states), 'state')}."
+    table = Rows(["state", "value", "visits"], len(seen), row, right=[2])
+    return Page("The values of a policy", answer, facts, table, lambda: {"Values": found.plot})
 
 
 def estimate_summary(model: Model, test: MarkovTest) -> str:
@@ -106,11 +109,3 @@ def estimate_summary(model: Model, test: MarkovTest) -> str:
         ("Markov test", printable(test)),
     ]
     return "\n".join(aligned(facts))
-
-
-def _head(frame: pl.DataFrame) -> list[tuple]:  # type: ignore[type-arg]
-    return frame.head(len(frame) if len(frame) <= MAX_ROWS else FIRST_ROWS).rows()
-
-
-def _more(frame: pl.DataFrame) -> list[str]:
-    return [f"... {len(frame) - FIRST_ROWS:,} more states ..."] * (len(frame) > MAX_ROWS)

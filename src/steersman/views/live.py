@@ -8,16 +8,13 @@ from collections.abc import Iterable
 from itertools import compress
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from steersman.bandits.beliefs import Beta, StudentT
-from steersman.bandits.live.assessment import Assessment, Range, Weighted
-from steersman.core.arrays import Floats
+from steersman.bandits.live.assessment import Weighted
+from steersman.bandits.live.status import Status
 from steersman.core.errors import printable
-from steersman.core.estimates import t_quantile
 from steersman.core.threads import before_using_polars
-from steersman.views.text import aligned
+from steersman.views.page import Page, Rows
 
 _SCHEMA: dict[str, Any] = {
     "id": int,
@@ -54,57 +51,52 @@ def log_frame(
     )
 
 
-def status_frame(
-    arms: list[Any], active: list[bool], tallies: Floats, first: float
-) -> pl.DataFrame:
-    """From flat priors: a Beta if every reward is 0 or 1, and otherwise Student's t."""
-    from scipy.special import betaincinv
-
-    n, total, squares, others, awaited = tallies
-    with np.errstate(all="ignore"):
-        mean, among = total / n, np.array(active)
-        if not others.any():
-            belief: Any = Beta(1 + total, 1 + n - total)
-            low = np.where(total > 0, betaincinv(total, n - total + 1, 0.025), 0.0)
-            high = np.where(total < n, betaincinv(total + 1, n - total, 0.975), 1.0)
-        else:
-            se = np.sqrt((squares - n * (mean - first) ** 2).clip(min=0) / (n * (n - 1)))
-            half = se * [t_quantile(int(count)) for count in n]
-            belief, low, high = StudentT(mean, se, n - 1), mean - half, mean + half
-        known = among.any() and (isinstance(belief, Beta) or (n[among] > 1).all())
-        best = belief.chance_of_best(among) if known else mean * math.nan
-    columns = {"pulls": n.astype(int), "mean": mean, "low": low, "high": high, "chance_best": best}
-    rest = {"awaited": awaited.astype(int), "active": active}
-    return pl.DataFrame({"arm": _names(arms)} | columns | rest).fill_nan(None)
+def status_frame(status: Status) -> pl.DataFrame:
+    columns = {name: getattr(status, name) for name in ("mean", "low", "high", "chance_best")}
+    rest = {"awaited": status.awaited.astype(int), "active": status.active}
+    arms = {"arm": _names(status.arms), "pulls": status.pulls.astype(int)}
+    return pl.DataFrame(arms | columns | rest).fill_nan(None)
 
 
-def status_table(frame: pl.DataFrame) -> str:
-    rows = [["arm", "pulls", "mean", "95% from", "to", "chance best", "awaited"]]
-    for arm, pulls, *numbers, awaited, active in frame.rows():
+def status_page(status: Status) -> Page:
+    rows, decisions = [], status.facts["last"]
+    for arm, pulls, *numbers, awaited, active in status_frame(status).rows():
         figures = ("" if x is None else f"{x:.4g}" for x in numbers)
-        name = printable(arm) + " (retired)" * (not active)
-        rows.append([name, f"{pulls:,}", *figures, f"{awaited:,}"])
-    return "\n".join(aligned(rows, right=range(1, 7)))
-
-
-def estimates(report: Weighted) -> dict[str, Range]:
-    if not isinstance(report, Assessment):
-        return {"Replay": report.snips}
-    return {"IPS": report.ips, "SNIPS": report.snips, "Doubly robust": report.dr}
-
-
-def assessment_facts(report: Weighted) -> list[tuple[str, str]]:
-    return [
-        ("Rows", f"{report.rows:,}, worth {report.effective_size:,.1f} of the target's own"),
-        *([("Beware", report.doubt)] if report.doubt else []),
-        *((name, str(estimate)) for name, estimate in estimates(report).items()),
-        ("Intervals", "95%"),
-        *(("Note", printable(note)) for note in report.notes),
+        rows.append(
+            [printable(arm) + " (retired)" * (not active), f"{pulls:,}", *figures, f"{awaited:,}"]
+        )
+    titles = "arm", "pulls", "mean", "95% from", "to", "chance best", "awaited"
+    facts = [
+        ("Policy", printable(status.facts["policy"])),
+        ("Decisions", f"{decisions:,}, of which {status.awaited.sum():,.0f} await a reward"),
     ]
+    answer = "There are too few rewards to say which arm is best."
+    if status.pulls.any() and (chance := status.chance_best.max()) > 0:
+        best = printable(status.arms[status.chance_best.argmax()])
+        answer = f"{best} is the likeliest to be the best arm, with a chance of {chance:.1%}."
+    table = Rows.of(titles, rows, range(1, len(titles)))
+    given = [(key.title(), str(status.facts[key])) for key in ("seed", "default", "wait")]
+    panels = {"Posteriors": status.plot}
+    return Page("A live bandit", answer, facts, table, lambda: panels, inputs=given)
 
 
-def assessment_summary(report: Weighted) -> str:
-    return "\n".join(aligned(assessment_facts(report)))
+def assessment_page(found: Weighted) -> Page:
+    facts = [
+        ("Target", printable(found.target)),
+        ("Rows", f"{found.rows:,}, worth {found.effective_size:,.1f} of the target's own"),
+        *([("Beware", found.doubt)] if found.doubt else []),
+        *((name, str(estimate)) for name, estimate in found.estimates.items()),
+        ("As logged", str(found.logged)),
+        ("Intervals", "95%"),
+        *(("Note", printable(note)) for note in found.notes),
+    ]
+    answer = (
+        f"The target would have earned {found.snips} a decision; the log earned {found.logged}."
+    )
+    answer = (
+        f"This log cannot be trusted to judge the target: {found.doubt}." if found.doubt else answer
+    )
+    return Page("A policy judged on a log", answer, facts, None, lambda: {"Estimates": found.plot})
 
 
 def _json(arms: Iterable[Any]) -> str:

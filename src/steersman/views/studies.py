@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from steersman.bandits.results import Comparison, Result, Run, Sweep
 from steersman.core.errors import printable
 from steersman.core.estimates import Estimate
 from steersman.core.threads import before_using_polars
+from steersman.views.page import Page, Rows
 from steersman.views.text import aligned
 
 if TYPE_CHECKING:
@@ -43,7 +45,7 @@ def ranking_frame(study: Comparison) -> pl.DataFrame:
     return _frame(rows, infer_schema_length=None)
 
 
-def ranked_table(study: Comparison) -> str:
+def study_page(study: Comparison) -> Page:
     """A sweep keeps the order of its grid, as its rows may be of different problems."""
     first, ranked = study[study.ranking()[0]], not isinstance(study, Sweep)
     rows: list[dict[str, Any]] = []
@@ -57,13 +59,28 @@ def ranked_table(study: Comparison) -> str:
         rows.append(row)
     environments = {result.environment for result in study.values()}
     facts = [
-        ["Environment", printable(first.environment) if len(environments) == 1 else "as swept"],
-        ["Runs", f"{first.runs:,} of {first.horizon:,} pulls, from seed {first.seed}"],
-        ["Regret", f"against {first.benchmark}"],
-        ["Intervals", "95%" if first.runs > 1 else "none, from a single run"],
+        ("Environment", printable(first.environment) if len(environments) == 1 else "as swept"),
+        ("Runs", f"{first.runs:,} of {first.horizon:,} pulls, from seed {first.seed}"),
+        ("Regret", f"against {first.benchmark}"),
+        ("Intervals", "95%" if first.runs > 1 else "none, from a single run"),
     ]
-    cells = [list(rows[0]), *(list(map(printable, row.values())) for row in rows)]
-    return "\n".join([*aligned(facts), "", *aligned(cells)])
+    table = Rows.of(list(rows[0]), [list(map(printable, row.values())) for row in rows], ())
+    kinds = {"Reward": "reward", "Optimal pulls": "optimal", "Regret": "regret"}
+    panels = {caption: partial(study.plot, kind) for caption, kind in kinds.items()}
+    title = "Bandit policies compared" if ranked else "A parameter study"
+    given = [(printable(name), printable(result.policy)) for name, result in study.items()]
+    return Page(title, _verdict(study), facts, table, lambda: panels, inputs=given)
+
+
+def _verdict(study: Comparison) -> str:
+    first, *others = study.ranking()
+    name = printable(study.settings(first) if isinstance(study, Sweep) else first)
+    verdict = f"{name} had the least regret: {study[first].final_regret}."
+    if not others:
+        return verdict
+    lead = study.extra_regret(others[0], than=first)
+    doubt = "" if lead.low > 0 else ", which may be chance"
+    return f"{verdict} The next best had {lead} more{doubt}."
 
 
 def tallies(run: Run, every: int) -> Iterator[str]:

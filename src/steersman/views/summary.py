@@ -1,10 +1,11 @@
-"""A solution as a page of plain text."""
+"""What there is to say of a model and of its solution."""
 
 from __future__ import annotations
 
 import decimal
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,63 @@ from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.planning.average import Average
 from steersman.planning.checker import error_of
+from steersman.planning.contrast import Contrast
 from steersman.planning.solution import Solution
-from steersman.views.text import aligned
+from steersman.views.page import Page, Panels, Rows
 
-MAX_ROWS = 50  # a model with more states shows only its first and last ones
-FIRST_ROWS, LAST_ROWS = 15, 5
 MAX_NAMES = 8
 
 
-def summary(solution: Solution) -> str:
-    style = number_style(solution)
+def solution_page(solution: Solution) -> Page:
+    style, optimal = number_style(solution), solution.model.actions and solution.evaluated is None
     facts = [*about_model(solution.model), *_about_answer(solution, style)]
-    return "\n".join([*aligned(facts), "", *_state_table(solution, style)])
+    value = _give_or_take(solution, solution.start_value, solution.error_bound, style)
+    answer = f"The {dict(facts)['Values']}, is {value} ({start(solution.model)})."
+    title = "The best policy" if optimal else "The values of the states"
+    return Page(title, answer, facts, _state_rows(solution, style), partial(_panels, solution))
+
+
+def contrast_page(contrast: Contrast) -> Page:
+    solution, other, page = contrast.solution, contrast.other, solution_page(contrast.solution)
+    style, model = number_style(solution), solution.model
+    gain = _give_or_take(solution, contrast.start_gain, contrast.error_bound, style)
+    facts = [
+        *page.facts,
+        ("Given policy", f"has the start value {other.start_value:{style}}"),
+        ("Gain over it", gain),
+        ("Change it in", some_states(model, contrast.to_change) or "no state"),
+    ]
+
+    def row(s: int) -> list[str]:
+        ours, theirs = (_state_row(x, s, style) for x in (solution, other))
+        return [*ours[:2], ours[-2], theirs[1], theirs[-2], format(contrast.gains[s], style)]
+
+    titles = "state", "value", "action", "given value", "given action", "gain"
+    changes = count(int(contrast.to_change.sum()), "state")
+    answer = f"{page.answer} That is {gain} better than the given policy, which errs in {changes}."
+    return Page(
+        f"{page.title}, against a given one",
+        answer,
+        facts,
+        Rows(titles, model.n_states, row, right=(1, 3, 5)),
+        lambda: {**page.panels(), "Gain": contrast.plot},
+    )
+
+
+def _give_or_take(solution: Solution, value: float, error: float, style: str) -> str:
+    """The margin also covers the digits that are not shown."""
+    text = format(value, style)
+    if solution.model.counts is not None:
+        return f"{text} in the estimated model"
+    return (
+        f"{text} ± {rounded_up(error + abs(float(text) - value))}" if math.isfinite(value) else text
+    )
+
+
+def _panels(solution: Solution) -> Panels:
+    from steersman.views.plots.states import panels
+
+    return panels(solution)
 
 
 def about_model(model: Model) -> Iterable[tuple[str, str]]:
@@ -118,20 +164,13 @@ def start(model: Model) -> str:
     return f"{spread} over {len(possible):,} states"
 
 
-def _state_table(solution: Solution, style: str) -> list[str]:
-    model, n = solution.model, solution.model.n_states
-    shown = range(n) if n <= MAX_ROWS else [*range(FIRST_ROWS), *range(n - LAST_ROWS, n)]
+def _state_rows(solution: Solution, style: str) -> Rows:
     titles = ["state", "gain", "bias"] if isinstance(solution, Average) else ["state", "value"]
     numbers = range(1, len(titles))
-    if isinstance(model, MDP):
+    if isinstance(solution.model, MDP):
         titles += ["action", "also best" if solution.evaluated is None else "greedy actions"]
-    rows = [titles, *(_state_row(solution, s, style)[: len(titles)] for s in shown)]
-    if not any(row[-1] for row in rows[1:]):
-        rows = [row[:-1] for row in rows]
-    lines = aligned(rows, right=numbers)
-    if n > MAX_ROWS:
-        lines.insert(1 + FIRST_ROWS, f"... {n - len(shown):,} more states ...")
-    return lines
+    n = solution.model.n_states
+    return Rows(titles, n, lambda s: _state_row(solution, s, style)[: len(titles)], numbers)
 
 
 def _state_row(solution: Solution, s: int, style: str) -> list[str]:

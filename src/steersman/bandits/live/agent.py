@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
 import math
@@ -19,6 +20,7 @@ import numpy as np
 from steersman.bandits.live.decisions import Decision
 from steersman.bandits.live.facts import USUAL, Facts, first_facts, refuse_changes
 from steersman.bandits.live.state import DAY, State
+from steersman.bandits.live.status import Status
 from steersman.bandits.live.store import Store
 from steersman.bandits.policy import Policy
 from steersman.core import checks
@@ -27,6 +29,7 @@ from steersman.core.streams import checked_seed
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
 
 JSON_VERSION = 1
 BATCH = 1000  # decisions read from a store at once
@@ -182,9 +185,15 @@ class Agent:
 
     def status(self) -> pl.DataFrame:
         """Each arm's rewards: how many, their mean and 95% interval; and its chance to be best."""
-        from steersman.views.live import status_frame
+        return self._status().to_frame()
 
-        return status_frame(*self._tallies())
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the posterior of each arm's mean reward, from a flat prior."""
+        return self._status().plot(ax)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the status as one self-contained .html page."""
+        self._status().report(path)
 
     def to_json(self) -> str:
         """All that `from_json` needs to go on with the same choices."""
@@ -243,12 +252,16 @@ class Agent:
             state = self._state
             return self._between(1, state.facts["last"]), state.arms, state.policy.reward_range
 
-    def _tallies(self) -> tuple[list[Any], list[bool], np.ndarray, float]:
+    def _status(self) -> Status:
         with self._turn or self._stored():
             self._expire(time.time())
-            state, seat = self._state, self._state.mind.seat
-            first = float(np.asarray(seat.first).item())
-            return state.arms, list(state.facts["active"]), seat.tallies.copy(), first
+            seat = self._state.mind.seat
+            known = (
+                copy.deepcopy(self._state.facts),
+                seat.tallies.copy(),
+                np.asarray(seat.first).item(),
+            )
+        return Status(*known)
 
     def _between(self, first: int, last: int) -> list[tuple[Any, ...]]:
         if self._store:

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from steersman.bandits.live import intervals
 from steersman.bandits.live.evidence import MAX_CELLS, Evidence, Target
+from steersman.bandits.player import Player
 from steersman.core.arrays import Floats
-from steersman.core.errors import InputError
+from steersman.core.errors import InputError, quoted
+from steersman.core.estimates import TAIL
 from steersman.core.rounding import dot
+from steersman.core.shown import Shown
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 WEAK = 100  # effective rows; with fewer, the log is too weak to trust
 UNSEEN = 0.05  # a share of the target that the log surely lacks, beyond which there is no estimate
@@ -32,12 +38,14 @@ class Range(NamedTuple):
         return f"{value} ({self.low:.4g} to {self.high:.4g})"
 
 
-class Weighted:
+class Weighted(Shown):
     """A log whose rows are weighted to stand for the decisions of a target.
 
     The weights average 1 if the log could have done all that the target does. `lacking` is the
     share of the target that the log is known to lack.
     """
+
+    target = ""  #: what was judged, in words
 
     def __init__(self, data: Evidence, weights: Floats, lacking: float = 0.0) -> None:
         self.rows, self.reward_range = data.rows, data.span
@@ -58,6 +66,7 @@ class Weighted:
 
     @property
     def trustworthy(self) -> bool:
+        """Whether there is no `doubt`."""
         return self.doubt is None
 
     @cached_property
@@ -84,6 +93,27 @@ class Weighted:
         mean = dot(self._weights, rewards) / (self.rows * mass)
         return self._share(mean, self._variance(self._weights * (rewards - mean) / mass, 0.0))
 
+    @cached_property
+    def logged(self) -> Range:
+        """What the log itself earned a decision."""
+        return Weighted(self._data, np.ones(self.rows)).snips
+
+    @property
+    def estimates(self) -> dict[str, Range]:
+        """Each estimate of the target's reward, by name."""
+        return {"Replay": self.snips}
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the estimates with their intervals, beside what the log earned."""
+        from steersman.views.plots.intervals import estimates
+
+        return estimates(ax, self)
+
+    def _page(self) -> Any:
+        from steersman.views.live import assessment_page
+
+        return assessment_page(self)
+
     def _variance(self, terms: Floats, mean: float) -> float:
         """Of the mean of the terms."""
         squares = max(dot(terms, terms) - self.rows * mean**2, 0.0)
@@ -96,13 +126,13 @@ class Weighted:
     def _weight_variance(self) -> float:
         return self._variance(self._weights, self._mass)
 
-    def _unseen(self, tail: float = intervals.TAIL) -> float:
+    def _unseen(self, tail: float = TAIL) -> float:
         return max(1 - self._true_mass(tail)[1], self._lacking)
 
     def _share(self, mean: float, variance: float) -> Range:
         least, most = intervals.of_share(mean, variance, self._largest / (self._mass or 1e-9))
         unseen, (low, high) = self._unseen(), self.reward_range
-        seen = self._true_mass(intervals.TAIL)[0] if unseen > self._lacking else 1 - unseen
+        seen = self._true_mass(TAIL)[0] if unseen > self._lacking else 1 - unseen
         return self._range(low + (high - low) * mean, seen * least, seen * most + 1 - seen)
 
     def _range(self, value: float, least: float, most: float) -> Range:
@@ -119,7 +149,8 @@ class Weighted:
 class Assessment(Weighted):
     """The mean reward a decision of the target. Each estimate is computed when asked for."""
 
-    def __init__(self, data: Evidence, target: Target) -> None:
+    def __init__(self, data: Evidence, given: Any) -> None:
+        self.target, target = _in_words(given), data.target(given)
         chances, chance = target.chances, data.log.probability
         chosen = chances[0][data.arm] if len(chances) == 1 else chances[target.kind, data.arm]
         super().__init__(data, chosen / chance, _lacking(data, target, chosen))
@@ -146,10 +177,9 @@ class Assessment(Weighted):
         terms = targeted + self._weights * (self._data.unit - logged)
         return self._share(mean := float(terms.mean()), self._variance(terms, mean))
 
-    def __repr__(self) -> str:
-        from steersman.views.live import assessment_summary
-
-        return assessment_summary(self)
+    @property
+    def estimates(self) -> dict[str, Range]:
+        return {"IPS": self.ips, "SNIPS": self.snips, "Doubly robust": self.dr}
 
 
 def assess(
@@ -179,7 +209,17 @@ def assess(
     """
     columns = {"arm": arm, "reward": reward, "probability": probability, "sheet": sheet}
     data = Evidence(log, arms, reward_range, context=context, **columns)
-    return Assessment(data, data.target(target))
+    return Assessment(data, target)
+
+
+def _in_words(target: Any) -> str:
+    if isinstance(target, Player):
+        return f"{target.policy}, as trained"
+    if callable(target):
+        return f"the function {getattr(target, '__name__', type(target).__name__)}"
+    if isinstance(target, Mapping):
+        return quoted(dict(target), 200)
+    return str(target) if np.ndim(target) == 0 else "the given chances"
 
 
 def _lacking(data: Evidence, target: Target, chosen: Floats) -> float:

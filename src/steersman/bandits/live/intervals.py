@@ -7,9 +7,7 @@ a skewed law. They are Fay and Feuer's (1997) gamma interval, and Clopper and Pe
 
 import math
 
-from steersman.core.estimates import CONFIDENCE
-
-TAIL = (1 - CONFIDENCE) / 2
+from steersman.core.estimates import TAIL
 
 
 def of_sum(mean: float, variance: float, largest: float, tail: float = TAIL) -> tuple[float, float]:

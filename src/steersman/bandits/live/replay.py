@@ -20,17 +20,13 @@ class Replay(Weighted):
 
     @property
     def accepted(self) -> int:
+        """How many rows counted."""
         return int(np.count_nonzero(self._weights))
 
     @property
     def reward(self) -> Range:
         """The mean reward a decision."""
         return self.snips
-
-    def __repr__(self) -> str:
-        from steersman.views.live import assessment_summary
-
-        return assessment_summary(self)
 
 
 def replay(
@@ -58,7 +54,9 @@ def replay(
     rarest, counted = data.log.probability.min(), np.zeros(data.rows, np.bool_)
     rows = Log(contexts, data.arm.astype(float), rewards, rarest / data.log.probability)
     player._run(_replay, rows, data.offers, data.offer, counted)
-    return Replay(data, counted / rarest)
+    found = Replay(data, counted / rarest)
+    found.target = f"{policy}, learning as it goes"
+    return found
 
 
 @kernel

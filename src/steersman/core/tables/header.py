@@ -22,6 +22,7 @@ class Column(NamedTuple):
     aliases: str = ""  # other common names, separated by spaces
     required: bool = True
     numeric: bool = False
+    foreign: bool = False  # not read: it marks a sheet of a workbook as another kind of table
 
 
 OTHERS = Column("*", required=False, numeric=True)  # stands for every column not asked for by name
@@ -34,6 +35,7 @@ class Header:
     cells: Sequence[str]
     found: dict[str, list[int]]  # the positions that fit each column
     missing: list[str]
+    foreign: bool = False
 
     @property
     def fit(self) -> tuple[bool, int, int]:
@@ -74,7 +76,11 @@ class Schema:
 
     def __init__(self, columns: Sequence[Column], mapping: Mapping[str, str] | None) -> None:
         self._takes_others = OTHERS in columns
-        columns = [column for column in columns if column != OTHERS]
+        foreign = " ".join(
+            f"{column.name} {column.aliases}" for column in columns if column.foreign
+        )
+        self._foreign = set(map(_key, foreign.split()))
+        columns = [column for column in columns if column != OTHERS and not column.foreign]
         self.columns = {column.name: column for column in columns}
         self._own = {name: str(own).strip() for name, own in (mapping or {}).items()}
         for name in self._own.keys() - self.columns.keys():
@@ -111,7 +117,8 @@ class Schema:
             for position in sorted({*range(len(cells))}.difference(*found.values())):
                 if cells[position]:
                     found.setdefault(f"value under {quoted(cells[position])}", []).append(position)
-        return Header(cells, {name: fits for name, fits in found.items() if fits}, missing)
+        found = {name: fits for name, fits in found.items() if fits}
+        return Header(cells, found, missing, not self._foreign.isdisjoint(keys))
 
 
 def _where(cells: Sequence[str], wanted: set[str]) -> list[int]:

@@ -69,6 +69,7 @@ def _choose(book: fastexcel.ExcelReader, schema: Schema, source: str, wanted: st
             f"{source}: has no sheet {quoted(wanted)}, only {listed(book.sheet_names)}"
         )
     sheets = [_sheet(book, name, schema) for name in book.sheet_names if wanted in (None, name)]
+    sheets = [s for s in sheets if not (s.header.missing or s.header.foreign)] or sheets
     fitting = [sheet.name for sheet in sheets if not sheet.header.missing]
     if len(fitting) > 1:
         raise InputError(

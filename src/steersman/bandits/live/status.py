@@ -1,0 +1,67 @@
+"""What a live agent's rewards say of its arms, whatever its policy believes."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from steersman.bandits.beliefs import Beta, StudentT
+from steersman.bandits.live.facts import Facts
+from steersman.core.arrays import Floats
+from steersman.core.estimates import TAIL, t_quantile
+from steersman.core.shown import Shown
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
+
+
+class Status(Shown):
+    """From flat priors: a Beta if every reward is 0 or 1, and otherwise Student's t."""
+
+    def __init__(self, facts: Facts, tallies: Floats, first: float) -> None:
+        self.facts, self.arms, self.active = facts, facts["arms"], np.array(facts["active"])
+        self.pulls, total, squares, others, self.awaited = tallies
+        with np.errstate(all="ignore"):
+            self.mean = total / self.pulls
+            self.belief, self.low, self.high = (
+                _of_amounts(self.pulls, self.mean, squares - self.pulls * (self.mean - first) ** 2)
+                if others.any()
+                else _of_clicks(self.pulls, total)
+            )
+            known = not others.any() or (self.pulls[self.active] > 1).all()
+            self.chance_best = self.mean * math.nan
+            if known and self.active.any():
+                self.chance_best = self.belief.chance_of_best(self.active)
+
+    def to_frame(self) -> pl.DataFrame:
+        from steersman.views.live import status_frame
+
+        return status_frame(self)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        from steersman.views.plots.intervals import posteriors
+
+        return posteriors(ax, self)
+
+    def _page(self) -> Any:
+        from steersman.views.live import status_page
+
+        return status_page(self)
+
+
+def _of_clicks(n: Floats, clicks: Floats) -> tuple[Beta | StudentT, Floats, Floats]:
+    """With Clopper and Pearson's interval."""
+    from scipy.special import betaincinv
+
+    low = np.where(clicks > 0, betaincinv(clicks, n - clicks + 1, TAIL), 0.0)
+    high = np.where(clicks < n, betaincinv(clicks + 1, n - clicks, 1 - TAIL), 1.0)
+    return Beta(1 + clicks, 1 + n - clicks), low, high
+
+
+def _of_amounts(n: Floats, mean: Floats, squares: Floats) -> tuple[Beta | StudentT, Floats, Floats]:
+    se = np.sqrt(squares.clip(min=0) / (n * (n - 1)))
+    half = t_quantile(n) * se
+    return StudentT(mean, se, n - 1), mean - half, mean + half

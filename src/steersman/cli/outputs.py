@@ -1,0 +1,81 @@
+"""The files that a verb writes. Their names are checked first, so that a slip costs no work."""
+
+import hashlib
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from steersman.cli.common import note
+from steersman.core.errors import InputError, printable
+from steersman.core.files import checked_suffix
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from steersman.core.shown import Shown
+
+ARGUMENTS = ContextVar[Sequence[str]]("ARGUMENTS")  # of the command, for a report to repeat
+
+
+class Outputs:
+    """`inputs` names what the verb reads, some of which may be files."""
+
+    def __init__(
+        self,
+        inputs: Mapping[str, Any],
+        out: Path | None = None,
+        plot: Path | None = None,
+        report: Path | None = None,
+    ) -> None:
+        from steersman.views import export, page
+
+        self._inputs, self._out, self._plot, self._report = inputs, out, plot, report
+        for path, suffixes in (out, export.SUFFIXES), (plot, page.PICTURES), (report, page.REPORTS):
+            if path:
+                checked_suffix(unless_an_input(path, inputs), suffixes)
+
+    def table(
+        self, frame: Callable[[], "pl.DataFrame"], as_json: Callable[[], bytes], what: str = ""
+    ) -> None:
+        from steersman.views import export
+
+        if self._out:
+            export.write(self._out, frame, as_json)
+            note(f"wrote {what} to {self._out}" if what else f"wrote {self._out}")
+
+    def picture(self, *panels: Callable[..., object]) -> None:
+        from steersman.views.page import write_plot
+
+        if self._plot:
+            write_plot(panels, self._plot)
+            note(f"wrote {self._plot}")
+
+    def show(self, result: "Shown") -> None:
+        """Its pictures, and its report."""
+        if self._plot:
+            self.picture(*result._page().panels().values())
+        if self._report:
+            result._page().write_report(self._report, list(self._provenance()))
+            note(f"wrote {self._report}")
+
+    def _provenance(self) -> Iterator[tuple[str, str]]:
+        # A store's URL may hold a password.
+        words = ["postgresql://…" if "://" in word else word for word in ARGUMENTS.get()]
+        yield "Command", printable(shlex.join(["steersman", *words]))
+        for name, source in self._inputs.items():
+            if source and (path := Path(source)).is_file() and name != "store":
+                with path.open("rb") as stream:
+                    digest = hashlib.file_digest(stream, "sha256").hexdigest()
+                about = f"{path.stat().st_size:,} bytes, with SHA-256 {digest}"
+                yield name.replace("_", " ").capitalize(), f"{printable(path.name)}: {about}"
+
+
+def unless_an_input(out: Path, inputs: Mapping[str, Any]) -> Path:
+    for name, source in inputs.items():
+        with suppress(OSError):
+            if source and out.samefile(source):
+                raise InputError(f"the output would overwrite the {name}, {out}")
+    return out

@@ -1,0 +1,87 @@
+"""What one policy gains over another, in the same model and by the same criterion."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from steersman.core.arrays import Floats, Mask, difference, frozen
+from steersman.core.errors import InputError
+from steersman.core.rounding import UNIT
+from steersman.core.shown import Shown
+from steersman.planning.checker import SAFETY
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
+
+    from steersman.planning.solution import Solution
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Contrast(Shown):
+    """From `solution.against(other)`. A gain is more reward or, when minimising, less cost."""
+
+    solution: Solution
+    other: Solution
+
+    def __post_init__(self) -> None:
+        ours, theirs = self.solution, self.other
+        if getattr(theirs, "policy", None) is None or ours.policy is None:
+            raise InputError("against() compares two solutions of an MDP, as from `evaluate`")
+        models = [(x.model.start, x.model.dynamics.rewards) for x in (ours, theirs)]
+        same_rows = ours.model.dynamics.rows is theirs.model.dynamics.rows
+        if not (same_rows and all(map(np.array_equal, *models))):
+            raise InputError("the two solutions must be of one model, with one reward and start")
+        asked = [vars(x.criterion) | {"rule": x.criterion.rule.temperature} for x in (ours, theirs)]
+        for name in asked[0]:  # ε belongs to a policy, but a temperature changes what is counted
+            if not np.array_equal(asked[0][name], asked[1][name]):
+                raise InputError(f"the two solutions differ in their {name}")
+
+    @cached_property
+    def gains(self) -> Floats:
+        """For each state."""
+        return frozen(self._gain(self.solution.values, self.other.values))
+
+    @property
+    def start_gain(self) -> float:
+        """Under the start distribution."""
+        starts = (np.array([x.start_value]) for x in (self.solution, self.other))
+        return float(self._gain(*starts)[0])
+
+    @cached_property
+    def error_bound(self) -> float:
+        """No gain is further than this from the truth."""
+        size = float(abs(self.gains).max(where=np.isfinite(self.gains), initial=0.0))
+        return SAFETY * (self.solution.error_bound + self.other.error_bound + UNIT * size)
+
+    @cached_property
+    def to_change(self) -> Mask:
+        """The states in which the other policy may take an action that is surely not the best."""
+        model, given = self.solution.model, self.other.policy
+        assert given is not None
+        worse = (given.probabilities > 0) & ~self.solution.is_best
+        return frozen(np.bincount(model.pair_states[worse], minlength=model.n_states) > 0)
+
+    def to_frame(self) -> pl.DataFrame:
+        """The solution's frame, with the columns given_value, given_action and gain."""
+        from steersman.views.frames import contrast_frame
+
+        return contrast_frame(self)
+
+    def plot(self, ax: Axes | None = None, *, position: Any = None) -> Axes:
+        """Draw the gain in each state. `position` is as for `Solution.plot`."""
+        from steersman.views.plots.states import of_contrast
+
+        return of_contrast(ax, self, position)
+
+    def _gain(self, ours: Floats, theirs: Floats) -> Floats:
+        return self.solution.criterion.sign * difference(ours, theirs) + 0.0
+
+    def _page(self) -> Any:
+        from steersman.views.summary import contrast_page
+
+        return contrast_page(self)

@@ -1,0 +1,1 @@
+"""Pictures of models and results, on Matplotlib's axes."""

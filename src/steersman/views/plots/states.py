@@ -1,0 +1,165 @@
+"""Values over the states."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from steersman.core import checks
+from steersman.core.arrays import Floats, Integers, Mask
+from steersman.core.errors import InputError
+from steersman.models.model import MDP
+from steersman.models.names import Names
+from steersman.planning.contrast import Contrast
+from steersman.planning.solution import Solution
+from steersman.planning.steps import v_from_q
+from steersman.views.plots import canvas
+from steersman.views.plots.canvas import (
+    MAX_NAMED,
+    drawing,
+    framed,
+    literal,
+    thinned,
+)
+from steersman.views.plots.cells import Cells, plane
+from steersman.views.plots.curves import closing_bounds
+from steersman.views.plots.policies import TIED, Marks, marks, policy
+from steersman.views.plots.positions import Compass, Placed, Position, compass, placed
+from steersman.views.summary import rounded_up
+
+if TYPE_CHECKING:
+    from steersman.learning.prediction import Prediction
+
+
+class Valued(NamedTuple):
+    """A number for each state, within its bounds. NaN where there is none."""
+
+    states: Names
+    ends: Mask
+    values: Floats
+    low: Floats
+    high: Floats
+    label: str
+    remark: str
+
+
+def of_solution(ax: Axes | None, solution: Solution, kind: str, position: Position) -> Axes:
+    if (kind := checks.one_of("plot", kind, ("values", "policy", "bounds"))) == "bounds":
+        return closing_bounds(ax, solution)
+    if kind == "policy" and not isinstance(solution.model, MDP):
+        raise InputError("an MRP has no policy to plot")
+    found = panels(solution, position)
+    return found.get(kind.title(), next(iter(found.values())))(ax)
+
+
+def of_contrast(ax: Axes | None, contrast: Contrast, position: Position) -> Axes:
+    model, gains, error = contrast.solution.model, contrast.gains, contrast.error_bound
+    numbers = np.where(abs(gains) > error, gains, 0.0), gains - error, gains + error
+    texts = "gain over the given policy", error_remark(contrast.solution, error)
+    valued = Valued(model.states, model.is_terminal, *numbers, *texts)
+    return _values(ax, valued, placed(model.states, model.is_terminal, position))
+
+
+def of_prediction(ax: Axes | None, found: Prediction, position: Position) -> Axes:
+    ends, numbers = (found.visits == 0) & (found.values == 0), (found.values, found.low, found.high)
+    valued = Valued(found.states, ends, *numbers, "value", f"by {found.method}, with 95% intervals")
+    return _values(ax, valued, placed(found.states, ends, position))
+
+
+def panels(solution: Solution, position: Position = None) -> dict[str, Callable[..., Axes]]:
+    """The pictures that suit a solution, by their captions."""
+    model, valued = solution.model, _valued(solution)
+    place = placed(model.states, model.is_terminal, position)
+    found: dict[str, Callable[..., Axes]] = {}
+    if grid := compass(model, place):
+        found["Values and policy"] = lambda ax: _grid_world(
+            ax, valued, marks(solution), place, grid
+        )
+    else:
+        found["Values"] = lambda ax: _values(ax, valued, place)
+        if isinstance(model, MDP):
+            found["Policy"] = lambda ax: policy(ax, marks(solution), place)
+    if solution.history:
+        found["Bounds"] = lambda ax: closing_bounds(ax, solution)
+    return found
+
+
+def _valued(solution: Solution) -> Valued:
+    model, paid = solution.model, "cost" if solution.minimize or solution.model.costs else "reward"
+    labels = {"reward": f"expected {paid}", "reach": "chance to reach", "average": f"{paid} a step"}
+    numbers = solution.values, solution.lower, solution.upper
+    label, remark = labels[solution.criterion.kind], error_remark(solution, solution.error_bound)
+    return Valued(model.states, model.is_terminal, *numbers, label, remark)
+
+
+def error_remark(solution: Solution, error: float) -> str:
+    if solution.model.counts is not None:
+        return "of an estimated model, whose sampling error is not shown"
+    return f"proven to within {rounded_up(error)}"
+
+
+@drawing
+def _grid_world(ax: Axes, valued: Valued, marked: Marks, place: Placed, grid: Compass) -> None:
+    """Arrows for all the tied actions or, if the policy draws lots, for its likelier ones."""
+    cells, values = Cells(ax, grid.at), valued.values[place.states]
+    mdp, strength = marked.followed.mdp, marked.strength
+    cells.shade(values, valued.label)
+    written = cells.write(values, valued.ends[place.states], share=0.55)
+    strongest, cell = (
+        v_from_q(mdp, strength, minimize=False),
+        place.of(mdp.pair_states, mdp.n_states),
+    )
+    pairs = (strength > 0) & (strength >= TIED * strongest[mdp.pair_states]) & (cell >= 0)
+    stride = cells.point(cell[pairs], grid.ways[mdp.pair_actions[pairs]] * grid.signs, written)
+    for axis, sign in zip((ax.xaxis, ax.yaxis), grid.signs, strict=True):
+        axis.set_inverted(sign < 0)
+    canvas.caption(ax, valued.remark + f"; arrows {stride} cells apart" * (stride > 1))
+
+
+@drawing
+def _values(ax: Axes, valued: Valued, place: Placed) -> None:
+    going = ~valued.ends[place.states]
+    if place.variables == 2:
+        cells = plane(ax, place.at, valued.remark)
+        cells.shade(valued.values[place.states], valued.label)
+        cells.write(valued.values[place.states], ~going)
+    elif place.variables or np.count_nonzero(going) > MAX_NAMED:
+        _line(ax, valued, Placed(place.states[going], place.at[going]))
+    else:
+        _bars(ax, valued, place.states[going])
+
+
+def _line(ax: Axes, valued: Valued, place: Placed) -> None:
+    """Over the one state variable or, with none, in order of value."""
+    finite = np.isfinite(valued.values[place.states])
+    states, remarks = place.states[finite], [valued.remark]
+    keys = place.at[finite, 0] if place.variables else valued.values[states]
+    states = states[order := np.argsort(keys, kind="stable")]
+    x = keys[order] if place.variables else np.arange(1.0, len(states) + 1)
+    remarks += [f"{np.count_nonzero(~finite):,} with no finite value are left out"] * (
+        not finite.all()
+    )
+    remarks += ["the mean and the range of each stretch"] * (len(x) > canvas.MAX_POINTS)
+    across = "state" if place.variables else "states, in order of value"
+    framed(ax, across, valued.label, "\n".join(remarks))
+    canvas.whole_ticks(ax.xaxis)
+    if len(x):
+        y, low, high = (part[states] for part in (valued.values, valued.low, valued.high))
+        limits = thinned(np.fmin(low, y), np.minimum), thinned(np.fmax(high, y), np.maximum)
+        canvas.band(ax, thinned(x), thinned(y), *limits, marker="o" * (len(y) <= MAX_NAMED))
+
+
+def _bars(ax: Axes, valued: Valued, states: Integers) -> None:
+    for row, s in enumerate(states):
+        value, low, high = valued.values[s], valued.low[s], valued.high[s]
+        ax.barh(row, value if np.isfinite(value) else 0, 0.6, color=canvas.COLOURS[5])
+        ax.plot([low, high], [row, row], color="black", solid_capstyle="butt")
+        right = max(x for x in (0, value, high) if np.isfinite(x))
+        figure = "" if np.isnan(value) else f"{value:z.5g}"
+        canvas.label(ax, figure, (right, row), (4, 0), va="center")
+    ax.margins(x=0.15)
+    framed(ax, valued.label, "", valued.remark)
+    canvas.name_rows(ax, (literal(valued.states[s]) for s in states))
