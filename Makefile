@@ -1,8 +1,9 @@
 PYTHON ?= python3
+FROM ?= $$away/*.whl
 QVBS ?= ../shared/data/qvbs
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint installs bench
 
 demo: .venv/ready
 	$(BIN)/steersman solve examples/machine.csv --discount 0.95 --start new
@@ -14,6 +15,17 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+installs: .venv/ready
+	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir $$away .; \
+	cp examples/machine.csv $$away; cd $$away; $(PYTHON) -m venv env; \
+	env/bin/python -m pip install --quiet --no-compile $(FROM); \
+	test -f env/lib/*/site-packages/steersman/py.typed; \
+	env/bin/steersman --version; \
+	env/bin/steersman solve machine.csv --discount 0.95 --report machine.html; \
+	env/bin/steersman play --every 1000 --plot play.png; \
+	env/bin/steersman solve gym:Taxi-v4 --discount 1 2>&1 | grep 'pip install gymnasium'
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/race.py
@@ -27,7 +39,7 @@ bench: .venv-bench/ready
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 .venv-bench/ready: pyproject.toml benchmarks/requirements.txt

@@ -1,3 +1,5 @@
+import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+os.environ["MPLBACKEND"] = "agg"
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -25,6 +29,20 @@ def data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _no_figure_stays_open():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
+def needs(found, what):
+    """Skips a test where a program is missing, but never in CI."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+    return found
 
 
 @pytest.fixture

@@ -3,11 +3,23 @@
 import ast
 import subprocess
 import sys
+from functools import cached_property
+from importlib import import_module
 from pathlib import Path
+from types import FunctionType
 
 import pytest
+from conftest import ROOT
 
 import steersman as st
+from steersman.core.estimates import Estimate
+from steersman.learning.learn import Learnt
+from steersman.learning.markov import MarkovTest
+from steersman.learning.prediction import Prediction
+from steersman.planning.average import Average
+from steersman.planning.chains import Chain
+from steersman.planning.contrast import Contrast
+from steersman.planning.horizon import Staged, StepPolicy
 
 PACKAGE = Path(st.__file__).parent
 LAYERS = [
@@ -71,6 +83,31 @@ def test_help_loads_no_heavy_library():
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
 
 
-@pytest.mark.parametrize("name", st.__all__)
-def test_every_public_name_is_there_and_documented(name):
-    assert getattr(st, name).__doc__
+PUBLIC = [
+    getattr(module, name) for module in (st, st.bandits, st.examples) for name in module.__all__
+]
+RESULTS = [Average, Chain, Contrast, Estimate, Learnt, MarkovTest, Prediction, Staged, StepPolicy]
+
+
+@pytest.mark.parametrize("thing", PUBLIC + RESULTS, ids=lambda thing: thing.__name__)
+def test_every_public_name_has_a_docstring(thing):
+    assert not thing.__doc__.startswith(f"{thing.__name__}(")  # as a dataclass would make one up
+    ours = [vars(cls) for cls in getattr(thing, "__mro__", ()) if "steersman" in cls.__module__]
+    for name in {name for members in ours for name in members if name[0] != "_"}:
+        members = [members[name] for members in ours if name in members]
+        if isinstance(members[0], FunctionType | property | cached_property | classmethod):
+            assert any(member.__doc__ for member in members), name
+
+
+def test_editors_see_every_lazy_name():
+    tree = ast.parse((PACKAGE / "__init__.py").read_text(encoding="utf-8"))
+    typed = next(node for node in tree.body if isinstance(node, ast.If)).body
+    homes = {alias.name: line.module for line in typed for alias in line.names}
+    assert sorted(homes) == sorted(st.__all__)
+    for name, home in homes.items():
+        assert getattr(import_module(home), name) is getattr(st, name)
+
+
+def test_the_version_is_that_of_the_changelog(command):
+    assert command("--version") == (0, f"steersman {st.__version__}\n", "")
+    assert f"## {st.__version__}\n" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")

@@ -16,6 +16,7 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
+from conftest import needs
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
@@ -29,8 +30,7 @@ KILLS = int(os.environ.get("STEERSMAN_KILLS", "24"))
 def postgres():
     """The URL of a throwaway server, which listens only on a socket in a private folder."""
     found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
-    if not found[-1]:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+    needs(found[-1], "PostgreSQL")
     with tempfile.TemporaryDirectory() as folder:
         user = "nobody" if os.geteuid() == 0 else None  # it will not run as root
         if user:

@@ -28,6 +28,8 @@ _PARTIAL = np.ascontiguousarray(
 
 
 class Beta(NamedTuple):
+    """A Beta distribution for the mean of each arm."""
+
     alpha: Floats
     beta: Floats
 

@@ -61,6 +61,7 @@ class Environment(Compiled):
         return best if best > -math.inf else 0.0
 
     def is_optimal(self, arm: int, best: float) -> bool:
+        """Whether this pull counts as optimal, given what the benchmark earns."""
         return bool(self.means[arm] >= best)
 
     def prepared(self, problem: Problem) -> Self:

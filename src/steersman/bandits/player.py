@@ -63,6 +63,7 @@ class Player:
         return self._seat.policy.pulls.copy()
 
     def choose(self, context: Any = None, among: Iterable[int] | None = None) -> int:
+        """The arm to pull now."""
         return int(self.predict(self._one(context), among)[0])
 
     def predict(self, contexts: Any, among: Iterable[int] | None = None) -> Integers:

@@ -83,6 +83,7 @@ class Policy(Compiled):
         self.untally(arm, self.unit(reward), self.kept(since))
 
     def untally(self, arm: int, reward: float, weight: float) -> None:
+        """Take a reward, which now has this weight, out of the sums."""
         self.total, self.pulls[arm] = self.total - weight, max(self.pulls[arm] - weight, 0.0)
         self.sums[arm] -= weight * reward
 
@@ -101,11 +102,13 @@ class Policy(Compiled):
         """
 
     def accepts(self, reward: float) -> bool:
+        """Whether it can learn from this reward."""
         low, high = self.reward_range
         in_range = low <= reward <= high and abs(reward) < 1e100
         return in_range and not (self.binary and reward * (1 - reward) != 0)
 
     def check(self, reward: float, what: str = "the reward") -> None:
+        """Raises InputError unless it `accepts` the reward."""
         if not self.accepts(reward):
             raise InputError(f"{what} is {reward:g}, but {self} needs {self.rewards_needed()}")
 
@@ -128,6 +131,7 @@ class Policy(Compiled):
         return ready
 
     def rewards_needed(self) -> str:
+        """What it `accepts`, in words."""
         return "rewards of 0 or 1" if self.binary else f"rewards {_span(self.reward_range)}"
 
     def _check_rewards(self, problem: Problem) -> None:
@@ -146,6 +150,7 @@ class IndexPolicy(Policy):
     """Pulls the arm with the highest score. Ties are broken at random."""
 
     def score(self, arm: int, turn: Turn) -> float:
+        """The index of one arm."""
         raise NotImplementedError
 
     def survey(self, turn: Turn) -> None:
@@ -165,6 +170,7 @@ class IndexPolicy(Policy):
         return self.best_arm(turn)
 
     def best_arm(self, turn: Turn) -> int:
+        """The arm with the highest score, or one of those that tie."""
         leader = self.rank(turn)
         return leader if leader >= 0 else best_action(turn.scores, turn.rng)
 
@@ -186,6 +192,7 @@ class WeightPolicy(Policy):
     """Draws an arm in proportion to its weight."""
 
     def weight(self, arm: int, turn: Turn) -> float:
+        """A number of at least 0, in proportion to the arm's chance."""
         raise NotImplementedError
 
     def weigh(self, turn: Turn) -> float:
@@ -226,6 +233,7 @@ class Estimating(Policy):
         self.estimate(arm, reward)
 
     def estimate(self, arm: int, reward: float) -> None:
+        """Q ← Q + step · (R − Q), where the step is 1/n unless given."""
         before = self.means[arm]
         self.tally(arm, reward)
         if self.step:
@@ -261,6 +269,7 @@ class Forgetful(Policy):
         self.discount = checks.rate("discount", self.discount)
 
     def forget(self) -> None:
+        """Let all the rewards so far grow older by one."""
         if self.discount < 1:
             self.total *= self.discount
             for arm in range(len(self.pulls)):

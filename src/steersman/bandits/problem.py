@@ -38,13 +38,16 @@ class Turn(Compiled):
         self.scores = np.zeros(problem.arms)  #: room for a number for each arm
 
     def see(self, context: Floats) -> None:
+        """Take in the context."""
         for j in range(len(context)):
             self.context[j] = context[j]
 
     def allows(self, arm: int) -> bool:
+        """Whether this is an arm, and is available."""
         return 0 <= arm < len(self.available) and bool(self.available[arm])
 
     def allows_any(self) -> bool:
+        """Whether any arm is available."""
         arm = 0
         while arm < len(self.available) and not self.available[arm]:
             arm += 1

@@ -41,10 +41,12 @@ class Result(Shown):
 
     @property
     def horizon(self) -> int:
+        """The pulls in a run."""
         return len(self.reward)
 
     @property
     def runs(self) -> int:
+        """How many runs were averaged."""
         return len(self.total_reward)
 
     @property
@@ -54,10 +56,12 @@ class Result(Shown):
 
     @property
     def optimal_share(self) -> Estimate:
+        """The share of the pulls of a run that were optimal."""
         return Estimate.of_mean(self.total_optimal / self.horizon)
 
     @property
     def final_regret(self) -> Estimate:
+        """The regret of a whole run."""
         return Estimate.of_mean(self.total_regret)
 
     def to_frame(self) -> pl.DataFrame:
@@ -91,6 +95,7 @@ class Comparison(Shown, Mapping[Any, Result]):
         return sorted(self, key=lambda name: self[name].regret[-1])
 
     def extra_regret(self, name: Any, than: Any) -> Estimate:
+        """How much more regret one policy has than another, run for run."""
         return Estimate.of_mean(self[name].total_regret - self[than].total_regret)
 
     def to_frame(self) -> pl.DataFrame:
@@ -134,6 +139,7 @@ class Sweep(Comparison):
         self.parameters = parameters
 
     def settings(self, name: Any) -> dict[str, Any]:
+        """The value of each parameter, in the result of this name."""
         values = name if len(self.parameters) > 1 else (name,)
         return dict(zip(self.parameters, values, strict=True))
 
@@ -154,6 +160,7 @@ class Run(NamedTuple):
 
     @property
     def running_mean(self) -> Floats:
+        """After each pull, the mean of the rewards so far."""
         return np.cumsum(self.rewards) / np.arange(1, len(self.rewards) + 1)
 
     def plot(self, ax: Axes | None = None) -> Axes:

@@ -46,6 +46,7 @@ class _Decay(Schedule):
         self.steps = checks.whole("steps", self.steps, least=0)
 
     def progress(self, t: int) -> float:
+        """How far through its steps it is, from 0 to 1."""
         return min((t - 1) / max(self.steps - 1, 1), 1.0)
 
 

@@ -147,6 +147,7 @@ class Learnt(Shown):
 
     @property
     def visits(self) -> Integers:
+        """How often each pair was tried."""
         visits: Integers = self._visits[0]
         return visits
 

@@ -145,10 +145,12 @@ class Prediction(Shown):
     cut_off: int  #: how many episodes the horizon cut off
 
     def value(self, state: Hashable) -> Estimate:
+        """A state's value, with its interval."""
         s = self.states.index(state)
         return Estimate(*(float(x[s]) for x in (self.values, self.low, self.high, self.se)))
 
     def to_frame(self) -> pl.DataFrame:
+        """A row for each state: state, value, low, high, se, visits."""
         from steersman.views.learning import prediction_frame
 
         return prediction_frame(self)

@@ -148,6 +148,7 @@ class Model:
 
     @property
     def n_states(self) -> int:
+        """The number of states, terminal ones included."""
         return len(self.states)
 
     @property
@@ -157,14 +158,17 @@ class Model:
 
     @cached_property
     def n_transitions(self) -> int:
+        """The number of outcomes, over all the pairs."""
         return int(self.dynamics.lengths().sum())
 
     @cached_property
     def is_terminal(self) -> Mask:
+        """For each state, whether it has no actions."""
         return frozen(self.dynamics.is_terminal)
 
     @property
     def terminal_states(self) -> tuple[Any, ...]:
+        """The names of the states that have no actions."""
         return tuple(self.states[s] for s in np.flatnonzero(self.is_terminal))
 
     @cached_property

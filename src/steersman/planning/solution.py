@@ -76,10 +76,12 @@ class Solution(Shown):
 
     @property
     def discount(self) -> float:
+        """γ, which is 1 where nothing is discounted."""
         return self.criterion.discount
 
     @property
     def minimize(self) -> bool:
+        """Whether the rewards were treated as costs."""
         return self.criterion.minimize
 
     @cached_property
@@ -89,10 +91,12 @@ class Solution(Shown):
 
     @cached_property
     def lower(self) -> Floats:
+        """For each state, a number that the true value is proven not to be below."""
         raise NotImplementedError
 
     @cached_property
     def upper(self) -> Floats:
+        """For each state, a number that the true value is proven not to be above."""
         raise NotImplementedError
 
     @cached_property
@@ -167,9 +171,11 @@ class Solution(Shown):
         return sampling_interval(self)
 
     def value(self, state: Hashable) -> float:
+        """v(state), by its name."""
         return float(self.values[self.model.states.index(state)])
 
     def q_value(self, state: Hashable, action: Hashable) -> float:
+        """q(state, action), by their names."""
         if not isinstance(self.model, MDP):
             raise InputError("an MRP has no actions; use value(state)")
         return float(self.q[self.model.pair(state, action)])

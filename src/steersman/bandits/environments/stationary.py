@@ -20,6 +20,7 @@ class _Stationary(Environment):
         return self.top
 
     def find_top(self) -> None:
+        """Note the best mean, which then holds for the whole run."""
         self.top = self.means[0]
         for mean in self.means:
             self.top = max(self.top, mean)

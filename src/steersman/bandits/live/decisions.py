@@ -52,6 +52,7 @@ class Decision:
         return chance
 
     def row(self) -> tuple[Any, ...]:
+        """As a store keeps it."""
         given = self.context.tolist() if isinstance(self.context, np.ndarray) else self.context
         context = None if given is None else json.dumps(given)
         among = "".join("01"[allowed] for allowed in self.among.tolist())
@@ -60,6 +61,7 @@ class Decision:
 
     @classmethod
     def of_row(cls, row: Any, arms: list[Any]) -> Decision:
+        """From a `row`, and the names of the arms."""
         id, time, index, chance, context, among, reward, defaulted, learnt = row
         context = None if context is None else contexts.checked(json.loads(context))
         among = np.frombuffer(among.encode(), np.uint8) == ord("1")

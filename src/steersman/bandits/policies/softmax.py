@@ -37,6 +37,7 @@ class _Exponential(WeightPolicy):
         np.asarray(self.weighed_at).fill(math.nan)
 
     def reweigh(self, arm: int, preference: float) -> None:
+        """Work out one arm's weight anew."""
         self.weights[arm] = softmax_weight(preference, self.top, self.weighed_at)
 
     def weight(self, arm: int, turn: Turn) -> float:

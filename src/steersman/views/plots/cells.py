@@ -37,13 +37,16 @@ class Cells:
             ax.set_aspect(self._steps[0] / self._steps[1])
         whole_ticks(ax.xaxis, ax.yaxis)
 
-    def shade(self, values: Floats, label: str, signed: bool = False) -> None:
-        """By their size, with ±inf beyond the ends of the scale."""
-        finite = values[np.isfinite(values)]
+    def shade(self, values: Floats, label: str, span: Floats | None = None) -> None:
+        """By their size, with ±inf beyond the ends of the scale.
+
+        Given the `span` of all that they could be, a scale of both signs diverges from 0.
+        """
+        finite = values[np.isfinite(values)] if span is None else span
         low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
-        palette = "RdBu_r" if signed else "viridis"
-        if signed:
-            low, high = -max(-low, high), max(-low, high)
+        palette = "viridis"
+        if span is not None and low < 0 < high:
+            palette, low, high = "RdBu_r", -max(-low, high), max(-low, high)
         gap = high - low or abs(high) or 1.0
         colours = matplotlib.colormaps[palette].with_extremes(under="black", over="white")
         ends = np.isneginf(values).any() + 2 * np.isposinf(values).any()

@@ -84,7 +84,8 @@ def _layout(edges: Iterable[tuple[Node, Node]]) -> dict[Node, Any]:
         labels = [(where[a] + where[b]) / 2 for a, b in graph.edges]
         return float(pdist([*where.values(), *labels]).min())
 
-    return max(layouts, key=clearance)
+    best: dict[Node, Any] = max(layouts, key=clearance)
+    return best
 
 
 def _mark(ax: Axes, model: Model, node: Node, at: Any, opened: bool) -> Any:

@@ -43,9 +43,12 @@ def policy(ax: Axes, marked: Marks, place: Placed) -> None:
     cell = place.of(mdp.pair_states, mdp.n_states)
     pairs = np.flatnonzero((marked.strength > 0) & (cell >= 0))
     cell, strength, actions = cell[pairs], marked.strength[pairs], mdp.pair_actions[pairs]
-    levels, names = _levels(mdp.actions, actions)
+    span, names = _levels(mdp.actions, actions)
+    levels = span[actions]
     if place.variables == 2:
-        _map(ax, place, cell, levels, strength, names)
+        order, chosen = np.argsort(strength, kind="stable"), np.full(len(place.states), np.nan)
+        chosen[cell[order]] = levels[order]  # the strongest comes last, and stays
+        _map(ax, place, chosen, span, names)
     elif place.variables:
         _dots(ax, place.at[cell, 0], levels, strength, marked.faint)
         framed(ax, "state", "action")
@@ -64,25 +67,21 @@ def policy(ax: Axes, marked: Marks, place: Placed) -> None:
 
 
 def _levels(actions: Names, taken: Integers) -> tuple[Floats, list[str]]:
-    """An action that is a number stands for itself. Others are numbered, and named if few."""
+    """A height for each action: itself, if a number. Others are numbered, and named if few."""
     place = placed(actions, np.zeros(len(actions), np.bool_), None)
     if place.variables == 1:
-        return place.at[taken, 0], []
+        return place.at[:, 0], []
     shown = np.arange(len(actions)) if len(actions) <= 7 else np.unique(taken)
     names = [literal(actions[a]) for a in shown] if len(shown) <= MAX_NAMED else []
-    return np.searchsorted(shown, taken).astype(float), names
+    return np.searchsorted(shown, np.arange(len(actions))).astype(float), names
 
 
-def _map(
-    ax: Axes, place: Placed, cell: Integers, levels: Floats, strength: Floats, names: list[str]
-) -> None:
-    order, chosen = np.argsort(strength, kind="stable"), np.full(len(place.states), np.nan)
-    chosen[cell[order]] = levels[order]  # the strongest comes last, and stays
+def _map(ax: Axes, place: Placed, chosen: Floats, span: Floats, names: list[str]) -> None:
     cells = plane(ax, place.at, "the policy's choice, or its likeliest")
     if names:
         cells.classify(chosen, names)
     else:
-        cells.shade(chosen, "action", signed=levels.min(initial=0) < 0)
+        cells.shade(chosen, "action", span)
         cells.write(chosen, np.isnan(chosen))
 
 
