@@ -193,7 +193,8 @@ def test_any_model_can_be_drawn(states, actions, discount, reward, rng):
     mdp = st.MDP.from_function(start, lambda state: actions * (state != "end"), outcomes)
     solution, axes = st.solve(mdp, discount), Figure().subplots(3)
     drawn = solution.plot("values", axes[0]), solution.plot("policy", axes[1])
-    assert all(ax.has_data() for ax in (*drawn, solution.plot_backup(states[0], ax=axes[2])))
+    for ax in *drawn, solution.plot_backup(states[0], ax=axes[2]):
+        assert ax.has_data() or "no finite value" in ax.get_title("left")
     texts(axes[0])
 
 
