@@ -13,7 +13,7 @@ from conftest import ROOT
 
 import steersman as st
 from steersman.core.estimates import Estimate
-from steersman.learning.learn import Learnt
+from steersman.learning.learnt import Learnt
 from steersman.learning.markov import MarkovTest
 from steersman.learning.prediction import Prediction
 from steersman.planning.average import Average

@@ -124,7 +124,7 @@ def test_a_notebook_shows_a_short_table_in_which_names_are_text():
     assert shown.count("<tr>") < 20
 
 
-def test_the_gain_over_a_policy_is_that_of_the_linear_equations():
+def test_the_improvement_on_a_policy_is_that_of_the_linear_equations():
     P, R = [[[0.5, 0.5], [0.8, 0.2]], [[0, 1], [0.1, 0.9]]], np.array([[5, 10], [-1, 2]])
     mdp = st.MDP.from_arrays(P, R, "action-first")
 
@@ -136,8 +136,8 @@ def test_the_gain_over_a_policy_is_that_of_the_linear_equations():
     for minimize, best in (False, np.max(every, 0)), (True, np.min(every, 0)):
         solution = st.solve(mdp, 0.9, minimize=minimize)
         found = solution.against(st.evaluate(mdp, [1, 1], 0.9, minimize=minimize))
-        assert_allclose(found.gains, abs(best - exact([1, 1])), 0, found.error_bound + 1e-13)
-        assert found.start_gain == pytest.approx(found.to_frame()["gain"].mean())
+        assert_allclose(found.improvements, abs(best - exact([1, 1])), 0, found.error_bound + 1e-13)
+        assert found.start_improvement == pytest.approx(found.to_frame()["improvement"].mean())
         assert found.to_change.tolist() == (solution.choices != 1).tolist()
 
 

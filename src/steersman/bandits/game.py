@@ -12,7 +12,7 @@ from steersman.bandits.policy import Policy
 from steersman.bandits.problem import Turn
 from steersman.core import user_code
 from steersman.core.arrays import Floats, Integers, Mask
-from steersman.core.compiled import Compiled, fresh, live
+from steersman.core.compiled import Compiled, fresh, live, read
 from steersman.core.errors import InputError, quoted
 from steersman.core.jit import inline, kernel
 from steersman.core.streams import Random
@@ -54,7 +54,7 @@ class Block(NamedTuple):
     pulls: Floats  # of each arm, in all
 
 
-class Table:
+class Board:
     """A game laid out in memory, on which one thread plays."""
 
     def __init__(self, game: Game) -> None:
@@ -81,7 +81,7 @@ class Table:
         return self._game.environment.means
 
     def _fault(self, run: int) -> InputError:
-        (policy, environment), t = self._names, np.asarray(self._game.turn.t).item()
+        (policy, environment), t = self._names, read(self._game.turn.t)
         arm, (reward, _, regret) = self.trace.arms[t - 1], self.trace.curves[:, t - 1]
         if arm == -1:
             cause = f"{policy} chose no arm: a score is NaN, or a weight or temperature is unfit"
@@ -137,11 +137,9 @@ def _play(game: Game, trace: Trace, totals: Floats, pulls: Floats, stop: Mask) -
             reward = float(environment.pull(arm, game.luck))
             pulls[arm] += 1
         trace.arms[t] = arm
-        trace.curves[REWARD, t], trace.curves[OPTIMAL, t], trace.curves[REGRET, t] = (
-            reward,
-            optimal,
-            regret,
-        )
+        trace.curves[REWARD, t] = reward
+        trace.curves[OPTIMAL, t] = optimal
+        trace.curves[REGRET, t] = regret
         if stop[0] or not math.isfinite(regret) or not (arm == _IDLE or policy.accepts(reward)):
             return False
         if arm != _IDLE:

@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from steersman.bandits.policy import BATCH, Log, Policy, ThompsonPolicy
+from steersman.bandits.policy import BATCH, Policy, Pulls, ThompsonPolicy
 from steersman.bandits.problem import MAX_ARMS, Problem, Turn
 from steersman.core import checks, user_code
 from steersman.core.arrays import Floats, Integers, as_floats, first, frozen
-from steersman.core.compiled import Compiled, live
+from steersman.core.compiled import Compiled, live, read
 from steersman.core.errors import InputError, quoted
 from steersman.core.jit import kernel
 from steersman.core.streams import checked_seed
@@ -83,10 +83,8 @@ class Player:
         """Each batch is chosen by a copy, with a random stream of its own."""
         self._run(_choose, rows[:1], arms[:1])
         copies = [copy.copy(self) for _ in range(thread_count())]
-        seed, batches = (
-            int(np.asarray(self._turn.rng.state).item() >> 2),
-            range(1, len(rows), BATCH),
-        )
+        seed = int(read(self._turn.rng.state) >> 2)
+        batches = range(1, len(rows), BATCH)
 
         def choose(ats: range, start: int, stop: int) -> None:
             for twin, at in zip(copies[start:stop], ats[start:stop], strict=False):
@@ -154,7 +152,7 @@ class Player:
         if any(column.shape != (len(rows),) for column in log):
             raise InputError("each pull needs one context, arm, reward and probability")
         self._check(*log)
-        self._run(type(self.policy).learn_log, Log(rows, *log))
+        self._run(type(self.policy).learn_log, Pulls(rows, *log))
         pulls = np.bincount(log[0].astype(int), minlength=self.problem.arms)
         self._turn.spent += self.problem.costs @ pulls
         return self

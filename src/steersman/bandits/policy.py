@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 BATCH = 10_000  # rows between chances for Ctrl-C
 
 
-class Log(NamedTuple):
+class Pulls(NamedTuple):
     """Pulls of the past, a row for each."""
 
     contexts: Floats
@@ -66,10 +66,10 @@ class Policy(Compiled):
         """Take in a reward, which may come after later choices."""
         self.tally(arm, reward)
 
-    def learn_log(self, turn: Turn, log: Log) -> None:
+    def learn_log(self, turn: Turn, log: Pulls) -> None:
         """In Python: `learn` from each row."""
         for at in range(0, len(log.arms), BATCH):
-            _learn(self, turn, Log(*(column[at : at + BATCH] for column in log)))
+            _learn(self, turn, Pulls(*(column[at : at + BATCH] for column in log)))
 
     def tally(self, arm: int, reward: float) -> None:
         """Q ← Q + (R − Q)/n, as a ratio, so that arms with the same rewards tie exactly."""
@@ -286,7 +286,7 @@ class Forgetful(Policy):
 
 
 @kernel
-def _learn(policy: Policy, turn: Turn, log: Log) -> None:
+def _learn(policy: Policy, turn: Turn, log: Pulls) -> None:
     for row in range(len(log.arms)):
         turn.see(log.contexts[row])
         turn.probability = log.chances[row]

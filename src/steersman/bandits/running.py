@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from steersman.bandits.game import Block, Game, Table
+from steersman.bandits.game import Block, Board, Game
 from steersman.bandits.results import Result
 from steersman.core.arrays import frozen
 from steersman.core.progress import Progress
@@ -65,18 +65,18 @@ def _blocks(game: Game, runs: int, pool: Executor, shown: Progress) -> Generator
 
 
 class _Job:
-    """Plays a block. Each thread reuses a table; a worker elsewhere gets only the game."""
+    """Plays a block. Each thread reuses a board; a worker elsewhere gets only the game."""
 
     def __init__(self, game: Game) -> None:
-        self._game, self._free, self.stop = game, list[Table](), np.zeros(1, bool)
+        self._game, self._free, self.stop = game, list[Board](), np.zeros(1, bool)
 
     def __call__(self, runs: range) -> Block:
         try:
-            table = self._free.pop()
+            board = self._free.pop()
         except IndexError:
-            table = Table(self._game)
-        block = table.play(runs, self.stop)
-        self._free.append(table)
+            board = Board(self._game)
+        block = board.play(runs, self.stop)
+        self._free.append(board)
         return block
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -12,7 +12,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from steersman.bandits.environment import Environment
-from steersman.bandits.game import REGRET, REWARD, Game, Table
+from steersman.bandits.game import REGRET, REWARD, Board, Game
 from steersman.bandits.policy import Policy
 from steersman.bandits.results import Comparison, Result, Run, Sweep
 from steersman.bandits.running import run_games
@@ -109,13 +109,13 @@ def play(
     policy: Policy, environment: Environment, horizon: int | None = None, *, seed: int | None = 0
 ) -> Run:
     """The first run of `simulate`, with the arm and the reward of every pull."""
-    table, stop = Table(_game(policy, environment, horizon, checked_seed(seed))), np.zeros(1, bool)
+    board, stop = Board(_game(policy, environment, horizon, checked_seed(seed))), np.zeros(1, bool)
     try:
-        interruptibly(lambda: table.play(range(1), stop), lambda: None)
+        interruptibly(lambda: board.play(range(1), stop), lambda: None)
     finally:
         stop[0] = True
-    arms, curves = table.trace
-    return Run(arms, curves[REWARD], curves[REGRET], table.means)
+    arms, curves = board.trace
+    return Run(arms, curves[REWARD], curves[REGRET], board.means)
 
 
 def _study(

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
 
-from steersman.cli.common import Json, Out, Plot, Report, note, print_json
+from steersman.cli.common import Json, Out, Plot, Report, Seed, note, print_json
 from steersman.cli.outputs import Outputs
 from steersman.core.errors import InputError, listed, quoted
 
@@ -36,7 +36,7 @@ def play(
     temperature: Annotated[float | None, Option(help="For softmax: 1.")] = None,
     arms: Annotated[int, Option(help="The number of arms, whose chances the seed draws.")] = 5,
     horizon: Annotated[int, Option("--horizon", "--pulls", help="The number of pulls.")] = 1000,
-    seed: int = 0,
+    seed: Seed = 0,
     every: Annotated[
         int | None, Option(help="Pulls between tables. By default 20, or live in a terminal.")
     ] = None,
@@ -82,7 +82,7 @@ def compare(
     ] = None,
     horizon: Annotated[int | None, Option(help="The pulls in a run: 1,000.")] = None,
     runs: Annotated[int | None, Option(help="The number of runs: 1,000.")] = None,
-    seed: int | None = None,
+    seed: Annotated[int | None, Option(help="One seed gives one result: 0.")] = None,
     sweep: Annotated[
         list[str] | None,
         Option(metavar="NAME=A,B,...", help="Vary a parameter of one policy. May be repeated."),

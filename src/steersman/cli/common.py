@@ -9,6 +9,7 @@ from typer import Option
 from steersman.core.errors import printable
 
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Seed = Annotated[int, Option(help="One seed gives one result.")]
 Out = Annotated[
     Path | None, Option(help="Write it all to a .csv, .tsv, .xlsx, .parquet or .json file.")
 ]

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import steersman as st
-from steersman.cli.common import Json, Out, Plot, note, print_json
+from steersman.cli.common import Json, Out, Plot, Seed, note, print_json
 from steersman.cli.flags import (
     Horizon,
     Minimize,
@@ -34,7 +34,7 @@ def rollout(
     policy: Policy = None,
     episodes: Episodes = 1000,
     horizon: Horizon = None,
-    seed: int = 0,
+    seed: Seed = 0,
     reward: Reward = None,
     out: Out = None,
     **flags: Any,
@@ -85,10 +85,8 @@ def estimate(
     if out:
         saving.suffix_of(unless_an_input(out, {"log": log}))
     steps = read_log(log, assignments(columns), sheet)
-    model, test = (
-        estimation.of_log(steps, terminal or ([] if no_terminal else None)),
-        markov.of_log(steps, 0),
-    )
+    model = estimation.of_log(steps, terminal or ([] if no_terminal else None))
+    test = markov.of_log(steps, 0)
     for text in model.notes:
         note(text)
     if json:
@@ -128,7 +126,7 @@ def learn(
     temperature: Scheduled = None,
     step: Scheduled = None,
     runs: Annotated[int | None, Option(help="Learn so many times, from different seeds.")] = None,
-    seed: int = 0,
+    seed: Seed = 0,
     minimize: Minimize = None,
     reward: Reward = None,
     out: Out = None,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from steersman.cli.common import Json, Plot, Report, note, print_json
+from steersman.cli.common import Json, Plot, Report, Seed, note, print_json
 from steersman.cli.outputs import Outputs
 from steersman.core.errors import InputError, listed, quoted
 
@@ -32,9 +32,9 @@ def create(
     wait: Annotated[float, Option(help="Seconds before a decision takes the default.")] = 600,
     cap: ByArm = None,
     cost: ByArm = None,
-    budget: float | None = None,
-    horizon: int | None = None,
-    seed: int = 0,
+    budget: Annotated[float | None, Option(help="The most that the costs may add up to.")] = None,
+    horizon: Annotated[int | None, Option(help="How many decisions to expect.")] = None,
+    seed: Seed = 0,
     name: Name = "default",
 ) -> None:
     """Make an agent, unless the store has the same one."""
@@ -125,7 +125,7 @@ def assess(
     reward_range: Annotated[
         tuple[float, float] | None, Option(help="The least and the most.")
     ] = None,
-    sheet: str | None = None,
+    sheet: Annotated[str | None, Option(help="The sheet of the workbook.")] = None,
     name: Name = "default",
     plot: Plot = None,
     report: Report = None,

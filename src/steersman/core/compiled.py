@@ -76,6 +76,11 @@ def live(original: C) -> tuple[C, NDArray[np.uint64]]:
     return _build(plan, _slots(memory, _changing(plan))), memory  # type: ignore[return-value]
 
 
+def read(number: object) -> Any:
+    """In Python, a number of a live object."""
+    return np.asarray(number).item()
+
+
 class _Plan(NamedTuple):
     original: Compiled
     numbers: NDArray[np.void]  # one record

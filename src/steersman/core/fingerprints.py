@@ -33,9 +33,8 @@ def own_code(cls: type) -> Iterator[tuple[str, FunctionType]]:
 
 def reachable(value: Any, seen: set[int]) -> Iterator[Any]:
     """A value, and all that compiling it would freeze into the machine code."""
-    value = getattr(
-        getattr(value, "_dispatcher", value), "py_func", value
-    )  # if Numba has it already
+    compiled = getattr(value, "_dispatcher", value)  # if Numba has it already
+    value = getattr(compiled, "py_func", value)
     yield value
     inside: list[Any] = []
     if isinstance(value, tuple | list | frozenset):

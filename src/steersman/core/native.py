@@ -57,10 +57,8 @@ def bind(
 
 @functools.cache
 def _type(module: str, name: str, code: str, fields: Any, kinds: tuple[Any, ...]) -> _Object:
-    digest = hashlib.sha256(repr((module, code, fields, *map(str, kinds))).encode()).hexdigest()[
-        :16
-    ]
-    return _Object(f"{name}_{digest}", ("", *dict(fields)), types.Tuple(kinds))
+    digest = hashlib.sha256(repr((module, code, fields, *map(str, kinds))).encode()).hexdigest()
+    return _Object(f"{name}_{digest[:16]}", ("", *dict(fields)), types.Tuple(kinds))
 
 
 def _typeof(value: Any) -> Any:

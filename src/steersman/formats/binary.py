@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from steersman.core.arrays import frozen, owners
+from steersman.core.arrays import Indices, frozen, owners
 from steersman.core.errors import InputError, quoted
 from steersman.core.threads import even_shares, in_parallel
 from steersman.models.base import Model
@@ -78,40 +78,20 @@ def _model(about: dict[str, Any], arrays: dict[str, Any]) -> MDP | MRP:
         kind = np.uint32 if name in _INDICES else np.bool_ if name[:5] == "label" else np.float64
         _require(name == "about" or (array.dtype == kind and array.ndim == 1), name)
     states, actions = _names("state", about["states"]), _names("action", about["actions"])
-    rows, ptr, n = (
-        Rows._make(arrays[name] for name in Rows._fields),
-        arrays["state_ptr"],
-        len(states),
-    )
+    rows = Rows._make(arrays[name] for name in Rows._fields)
     paid = [arrays[f"reward{i}"] for i in range(len(about["rewards"]) or 1)]
-    dynamics, start = Dynamics(ptr, paid[0], arrays["row_of"], rows), arrays["start"]
+    dynamics = Dynamics(arrays["state_ptr"], paid[0], arrays["row_of"], rows)
+    _check_dynamics(dynamics, len(states))
+    _check_actions(dynamics.state_ptr, named := arrays.get("pair_actions"), len(actions))
+    start, seen, pairs = arrays["start"], arrays.get("counts"), len(dynamics.row_of)
     labels = {str(name): arrays[f"label{i}"] for i, name in enumerate(about["labels"])}
-    _require(len(ptr) == n + 1 and ptr[0] == 0 and (ptr[1:] >= ptr[:-1]).all(), "state_ptr")
-    _require(
-        len(dynamics.row_of) == ptr[-1] > 0 and dynamics.row_of.max() < len(rows.begin), "row_of"
-    )
-    _require(all(len(x) == ptr[-1] and np.isfinite(x).all() for x in paid), "rewards")
-    _require(all(len(x) == n for x in (start, *labels.values())), "labels")
+    _require(all(len(x) == pairs and np.isfinite(x).all() for x in paid), "rewards")
+    _require(all(len(x) == len(states) for x in (start, *labels.values())), "labels")
     _require(start.min() >= 0 and abs(start.sum() - 1) < 1e-9, "start")
-    size, count = len(rows.successors), len(rows.begin)
-    _require(
-        len(rows.end) == count
-        and len(rows.probabilities) == size
-        and len(rows.rewards) in (0, size),
-        "rows",
-    )
-    _require(all(in_parallel(are_stored, even_shares(count, size), rows, n)), "rows")
+    _require(seen is None or (len(seen) == pairs and (seen >= 0).all()), "counts")
     row, relative, absolute, _ = map(float, about["rounding"])
     rounding = Rounding(row, relative, absolute, int((rows.end - rows.begin).max()))
     _require(rounding.row >= ROW_ERROR and all(0 <= x < np.inf for x in rounding), "rounding")
-    seen = arrays.get("counts")
-    _require(seen is None or (len(seen) == ptr[-1] and (seen >= 0).all()), "counts")
-    named, counts = arrays.get("pair_actions"), np.diff(ptr)
-    if named is None or not actions:
-        _require(counts.max() <= max(len(actions), 1), "actions")
-    else:
-        _require(len(named) == ptr[-1] and named.max() < len(actions), "pair_actions")
-        _require(((named[1:] > named[:-1]) | (np.diff(owners(ptr)) > 0)).all(), "pair_actions")
     return (MDP if actions else MRP).from_checked(
         states=states,
         actions=actions,
@@ -127,6 +107,24 @@ def _model(about: dict[str, Any], arrays: dict[str, Any]) -> MDP | MRP:
         _rewards=dict(zip(map(str, about["rewards"]), paid, strict=False)),
         _pair_actions=named,
     )
+
+
+def _check_dynamics(dynamics: Dynamics, n: int) -> None:
+    ptr, _, row_of, rows = dynamics
+    size, count = len(rows.successors), len(rows.begin)
+    _require(len(ptr) == n + 1 and ptr[0] == 0 and (ptr[1:] >= ptr[:-1]).all(), "state_ptr")
+    _require(len(row_of) == ptr[-1] > 0 and row_of.max() < count, "row_of")
+    _require(len(rows.end) == count and len(rows.probabilities) == size, "rows")
+    _require(len(rows.rewards) in (0, size), "rows")
+    _require(all(in_parallel(are_stored, even_shares(count, size), rows, n)), "rows")
+
+
+def _check_actions(ptr: Indices, named: Indices | None, n_actions: int) -> None:
+    if named is None or not n_actions:
+        _require(np.diff(ptr).max() <= max(n_actions, 1), "actions")
+    else:
+        _require(len(named) == ptr[-1] and named.max() < n_actions, "pair_actions")
+        _require(((named[1:] > named[:-1]) | (np.diff(owners(ptr)) > 0)).all(), "pair_actions")
 
 
 def _require(condition: object, part: str) -> None:

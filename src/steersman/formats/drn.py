@@ -52,14 +52,13 @@ def read_drn(data: bytes, source: str, terminal: Any) -> MDP | MRP:
 
     chances = explicit.numbers(body.texts[2], "probability", error)
     names = body.texts[1].str.replace(_REWARDS, "").str.strip_chars().replace("__NOLABEL__", "")
-    distinct = names.unique(maintain_order=True)
-    codes = names.cast(pl.Enum(distinct)).to_physical().to_numpy()[actions.text]
+    distinct, codes = explicit.coded(names)
     listed = explicit.Explicit(
         state_ptr,
         row_ptr,
         outcomes.number,
         chances[outcomes.text],
-        None if header.is_chain else (distinct.to_list(), codes),
+        None if header.is_chain else (distinct, codes[actions.text]),
         body.rewards(state_ptr),
         Rounding(relative=UNIT),  # of adding the state's reward to the action's
         body.labels(),
@@ -78,18 +77,7 @@ def _header(data: bytes, source: str) -> _Header:
             key, _, text = text.partition(":")
         if key and not text.startswith("//") and not fields.get(key, ("",))[0]:
             fields[key] = text.strip(), line
-    if "@type" not in fields:
-        raise InputError(f"{source}, line 1: is not a DRN file, as it has no @type")
-    kind, line = fields["@type"]
-    values = fields.get("@value_type", ("", 0))[0]
-    if kind.upper() not in ("DTMC", "MDP"):
-        kind = kind if kind.lower() in explicit.OTHER_TYPES else f"of the type {quoted(kind)}"
-    elif "interval" in values:
-        kind = f"an interval {kind} (I{kind})"
-    elif "param" in values or fields.get("@parameters", ("",))[0]:
-        kind = f"a parametric {kind}"
-    if kind.upper() not in ("DTMC", "MDP"):
-        raise InputError(f"{source}, line {line}: {explicit.refusal(kind)}")
+    is_chain = _is_chain(fields, source)
     if not end:
         raise InputError(f"{source}, line {len(lines)}: the file ends before @model")
     counts = {}
@@ -108,7 +96,24 @@ def _header(data: bytes, source: str) -> _Header:
     )
     if listed and len(rewards) < listed[1].count(b",") + 1 == len(spaced):
         rewards = spaced
-    return _Header(kind.upper() == "DTMC", rewards, counts, end.end(), len(lines))
+    return _Header(is_chain, rewards, counts, end.end(), len(lines))
+
+
+def _is_chain(fields: dict[str, tuple[str, int]], source: str) -> bool:
+    """Refuses all but a DTMC and an MDP."""
+    if "@type" not in fields:
+        raise InputError(f"{source}, line 1: is not a DRN file, as it has no @type")
+    kind, line = fields["@type"]
+    values = fields.get("@value_type", ("", 0))[0]
+    if kind.upper() not in ("DTMC", "MDP"):
+        kind = kind if kind.lower() in explicit.OTHER_TYPES else f"of the type {quoted(kind)}"
+    elif "interval" in values:
+        kind = f"an interval {kind} (I{kind})"
+    elif "param" in values or fields.get("@parameters", ("",))[0]:
+        kind = f"a parametric {kind}"
+    else:
+        return kind.upper() == "DTMC"
+    raise InputError(f"{source}, line {line}: {explicit.refusal(kind)}")
 
 
 class _Body:
@@ -172,8 +177,8 @@ class _Body:
 
     def labels(self) -> dict[str, Mask]:
         bare = self.texts[0].str.replace(rf'^((?:[^"\[]|"[^"]*")*){_REWARDS}', "$1")
-        distinct = bare.unique(maintain_order=True)
-        codes = bare.cast(pl.Enum(distinct)).to_physical().to_numpy()[self.states.text]
+        distinct, codes = explicit.coded(bare)
+        codes = codes[self.states.text]
         sets = [explicit.label_names(text) for text in distinct]
         names = [name for names in sets for name in names]
         labels = explicit.room_for_labels(names, len(codes), self._source)

@@ -119,6 +119,12 @@ def _fraction(text: str) -> float | None:
     return float(Fraction(int(ratio[1]), int(ratio[2]))) if ratio else None
 
 
+def coded(texts: pl.Series) -> tuple[list[str], Integers]:
+    """The distinct texts, and which of them each one is."""
+    distinct = texts.unique(maintain_order=True)
+    return distinct.to_list(), texts.cast(pl.Enum(distinct)).to_physical().to_numpy()
+
+
 def label_names(text: str) -> list[str]:
     """Words, or phrases in quotes."""
     return [phrase or word for phrase, word in re.findall(r'"([^"]*)"|(\S+)', text)]

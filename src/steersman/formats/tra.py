@@ -87,34 +87,23 @@ def read_tra(path: Path, terminal: Any) -> MDP | MRP:
     if not len(state):
         raise InputError(f"{path}, line {file.header_line}: the file ends before any transition")
     most = 2 * len(state) + SPARE_STATES
-    n = (
-        int(header[0])
-        if counted
-        else min(int(max(state.max(initial=0), successor.max(initial=0))) + 1, most)
-    )
-    if n > most:
-        raise InputError(
-            f"{path}, line {file.header_line}: {n:,} states are too many for its transitions"
-        )
+    named = int(max(state.max(), successor.max())) + 1
+    if (n := int(header[0]) if counted else min(named, most)) > most:
+        cause = f"{n:,} states are too many for its transitions"
+        raise InputError(f"{path}, line {file.header_line}: {cause}")
     keys = _Keys(file.below(state, n), choice[0] if choice else 0 * state, file.below(successor, n))
     if counted and not is_chain:
         file.expect(header[1], len(keys.leaders), "choices")
     if not counted and (s := first(np.bincount(state, minlength=n) == 0)) is not None:
         raise file.error(-1, f"the file ends, but state {s} has no transitions")
-    names = actions.gather(keys.leaders)
-    distinct = names.unique(maintain_order=True)
-    state_ptr, chances = (
-        pointers(np.bincount(state[keys.leaders], minlength=n)),
-        frozen(chances[keys.order]),
-    )
+    state_ptr = pointers(np.bincount(state[keys.leaders], minlength=n))
+    chances = frozen(chances[keys.order])
     listed = explicit.Explicit(
         state_ptr,
         keys.row_ptr,
         successor[keys.order],
         chances,
-        None
-        if is_chain
-        else (distinct.to_list(), names.cast(pl.Enum(distinct)).to_physical().to_numpy()),
+        None if is_chain else explicit.coded(actions.gather(keys.leaders)),
         *_rewards(path, keys, state_ptr, chances, 3 - is_chain),
         _labels(path, n),
         lambda outcome: f"{path}, line {file.numbers[keys.order[outcome]]}",

@@ -53,18 +53,15 @@ class Control(Learner):
 
     def begin(self, state: int) -> int:
         self.episode, self.step = self.episode + 1, 0
-        self.exploration, self.size = (
-            self.exploring.at(self.episode),
-            self.stepping.at(self.episode),
-        )
+        self.exploration = self.exploring.at(self.episode)
+        self.size = self.stepping.at(self.episode)
         self.pair = self.choose(state)
         return self.pair
 
     def observe(self, reward: float, state: int, ended: bool, cut: bool) -> int:
         pair, self.step = self.pair, self.step + 1
-        self.update(
-            pair, self.sign * reward + (0.0 if ended else self.discount * self.ahead(state))
-        )
+        ahead = 0.0 if ended else self.ahead(state)
+        self.update(pair, self.sign * reward + self.discount * ahead)
         self.pair = -1 if ended or cut else self.choose(state)
         return self.pair
 
@@ -124,9 +121,8 @@ class Sarsa(Control):
     def observe(self, reward: float, state: int, ended: bool, cut: bool) -> int:
         pair, self.step = self.pair, self.step + 1
         self.pair = -1 if ended else self.choose(state)
-        self.update(
-            pair, self.sign * reward + (0.0 if ended else self.discount * self.q[self.pair])
-        )
+        ahead = 0.0 if ended else self.q[self.pair]
+        self.update(pair, self.sign * reward + self.discount * ahead)
         return self.pair
 
 

@@ -90,9 +90,8 @@ def _ends(log: Log, terminal: Iterable[Hashable] | None) -> tuple[list[Any], Int
     names, n = list(log.states), len(log.states)
     ends = np.bincount(log.successor[log.terminated], minlength=n) > 0
     ends &= np.bincount(np.append(log.state, log.successor[~log.terminated]), minlength=n) == 0
-    ends[
-        [log.states.index(state) for state in one_or_many(() if terminal is None else terminal)]
-    ] = True
+    for state in one_or_many(() if terminal is None else terminal):
+        ends[log.states.index(state)] = True
     moved = log.terminated & ~ends[log.successor]
     if not moved.any():
         return names, log.successor, ends
@@ -136,16 +135,11 @@ def cautious_policy(
     for _ in range(MAX_ROUNDS):
         solution = evaluate(mdp, policy, discount, minimize=minimize)
         q = np.where(trusted, -solution.q if solution.minimize else solution.q, -np.inf)
+        best = np.lexsort((-q, states))[mdp.dynamics.state_ptr[:-1][free > 0]]
         with np.errstate(invalid="ignore"):
-            held = np.bincount(
-                states,
-                np.where(trusted & (policy.weights > 0), policy.probabilities * q, 0),
-                mdp.n_states,
-            )
-            best = np.lexsort((-q, states))[mdp.dynamics.state_ptr[:-1][free > 0]]
-            better = best[
-                q[best] > held[states[best]] / free[states[best]] + 4 * solution.error_bound
-            ]
+            shares = np.where(trusted & (policy.weights > 0), policy.probabilities * q, 0)
+            held = np.bincount(states, shares, mdp.n_states)[states[best]] / free[states[best]]
+            better = best[q[best] > held + 4 * solution.error_bound]
         if not len(better):
             break
         weights = np.where(trusted & np.isin(states, states[better]), 0.0, policy.probabilities)

@@ -143,10 +143,8 @@ class _Tree:
         path, weight = list[_Node](), 1.0
         while len(path) < LONGEST and (not path or may_go_on()) and (move := self._back_up(node)):
             path.append(node)
-            gaps, weight = (
-                [p * (after.upper - after.lower) for p, after in move.outcomes],
-                weight * self._discount,
-            )
+            gaps = [p * (after.upper - after.lower) for p, after in move.outcomes]
+            weight *= self._discount
             if not weight * sum(gaps) > enough:
                 break
             node = rng.choices(move.outcomes, gaps)[0][1]

@@ -82,10 +82,8 @@ def markov_test(
 def of_log(log: Log, seed: int) -> MarkovTest:
     rows = np.flatnonzero(log.follows)[: 2 * MOST_STEPS]
     steps = _steps(log, rows)
-    learnt, tested = (
-        steps[: len(rows) // 2],
-        steps[len(rows) // 2 :].sort("s", "a", maintain_order=True),
-    )
+    learnt = steps[: len(rows) // 2]
+    tested = steps[len(rows) // 2 :].sort("s", "a", maintain_order=True)
     scores = _scores(learnt, tested)
     useful = (scores.end > scores.begin).any(0)
     if not useful.any():
@@ -164,11 +162,9 @@ def _score(
         rng.shuffle(order[groups[group] : groups[group + 1]])
     for way in range(len(scores.begin)):
         for step in range(len(order)):
-            begin, end, outcome = (
-                scores.begin[way, step],
-                scores.end[way, step],
-                scores.seen[way, order[step]],
-            )
+            begin = scores.begin[way, step]
+            end = scores.end[way, step]
+            outcome = scores.seen[way, order[step]]
             at = begin + np.searchsorted(scores.outcomes[begin:end], outcome)
             if at < end and scores.outcomes[at] == outcome:
                 sums[state_of[step]] += scores.weights[at]

@@ -8,7 +8,7 @@ import numpy as np
 
 from steersman.core import checks
 from steersman.core.arrays import Floats, Integers
-from steersman.core.compiled import Compiled, live
+from steersman.core.compiled import Compiled, live, read
 from steersman.core.errors import InputError
 from steersman.core.jit import kernel
 from steersman.core.progress import Progress
@@ -64,16 +64,14 @@ def rollout(
     )
     parts, room, total = list[tuple[Integers, Floats]](), FIRST_ROWS, 0
     with Progress(progress) as shown:
-        while (done := np.asarray(walk.episode).item()) < episodes:
+        while (done := read(walk.episode)) < episodes:
             shown.bar(done, episodes, "episodes")
             indices, rewards = np.empty((4, room), np.uint32), np.empty(room)
             size = _walk(walk, indices, rewards)
             parts.append((indices[:, :size], rewards[:size]))
             room, total = min(4 * room, MOST_ROWS), total + size
-            hopeless = total > MOST_ROWS and total * episodes > 2 * MAX_ROWS * (
-                np.asarray(walk.episode).item() + 1
-            )
-            if total > MAX_ROWS or hopeless:
+            foreseen = total * episodes / (read(walk.episode) + 1)
+            if total > MAX_ROWS or (total > MOST_ROWS and foreseen > 2 * MAX_ROWS):
                 raise InputError(f"the episodes would pass the limit of {MAX_ROWS:,} steps in all")
     return _as_frame(source, parts, bool(model.actions))
 
@@ -102,12 +100,8 @@ def _walk(walk: _Walk, indices: Integers, rewards: Floats) -> int:
         if not simulator.ends(state):
             pair = simulator.act(walk.weights, state, step)
             state, rewards[row] = simulator.step(pair)
-            indices[0, row], indices[1, row], indices[2, row], indices[3, row] = (
-                episode,
-                step,
-                pair,
-                state,
-            )
+            indices[0, row], indices[1, row] = episode, step
+            indices[2, row], indices[3, row] = pair, state
             row, step = row + 1, step + 1
         if simulator.ends(state) or step == walk.horizon:
             episode, step = episode + 1, 0

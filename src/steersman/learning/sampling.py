@@ -22,11 +22,9 @@ MAX_WEIGHTS = 200_000_000  # steps × pairs, of a policy that depends on the ste
 
 class Simulator(Compiled):
     def __init__(self, model: Model) -> None:
-        self.dynamics, self.starts, self.rng = (
-            model.dynamics,
-            frozen(np.cumsum(model.start)),
-            Random(),
-        )
+        self.dynamics = model.dynamics
+        self.starts = frozen(np.cumsum(model.start))
+        self.rng = Random()
 
     def begin(self) -> int:
         return int(np.searchsorted(self.starts, self.rng.random() * self.starts[-1], side="right"))
@@ -34,9 +32,8 @@ class Simulator(Compiled):
     def step(self, pair: int) -> tuple[int, float]:
         """A draw from p(s', r | s, a)."""
         rows, row = self.dynamics.rows, self.dynamics.row_of[pair]
-        k = signed(rows.begin[row]) + draw(
-            rows.probabilities[rows.begin[row] : rows.end[row]], self.rng
-        )
+        chances = rows.probabilities[rows.begin[row] : rows.end[row]]
+        k = signed(rows.begin[row]) + draw(chances, self.rng)
         reward = rows.rewards[k] if len(rows.rewards) else self.dynamics.rewards[pair]
         return signed(rows.successors[k]), reward
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from steersman.core.arrays import Floats, Indices, Mask, as_indices
-from steersman.core.compiled import Compiled, live
+from steersman.core.compiled import Compiled, live, read
 from steersman.core.errors import InputError, quoted
 from steersman.core.jit import kernel
 from steersman.core.progress import Progress
@@ -33,12 +33,10 @@ MAX_PAIRS = 50_000_000
 
 class Learner(Compiled):
     def __init__(self, state_ptr: Indices, discount: float, horizon: int) -> None:
-        self.state_ptr, self.discount, self.horizon, self.rng = (
-            state_ptr,
-            discount,
-            horizon,
-            Random(),
-        )
+        self.state_ptr = state_ptr
+        self.discount = discount
+        self.horizon = horizon
+        self.rng = Random()
         self.episode, self.step = 0, 0  # the episodes begun, and the steps taken in this one
 
     def begin(self, state: int) -> int:
@@ -58,17 +56,15 @@ class Episodes(NamedTuple):
 class ModelSource:
     def __init__(self, model: Model) -> None:
         self.model: Model | None = model
-        self.states, self.state_ptr, self._simulator = (
-            model.states,
-            model.dynamics.state_ptr,
-            Simulator(model),
-        )
+        self.states = model.states
+        self.state_ptr = model.dynamics.state_ptr
+        self._simulator = Simulator(model)
 
     def teach(
         self, learners: Sequence[Learner], seed: int, out: Episodes, progress: Progress
     ) -> None:
         simulators, total = [live(self._simulator)[0] for _ in learners], out.rewards.shape[1]
-        horizon, shares = np.asarray(learners[0].horizon).item(), even_shares(len(learners), 10**9)
+        horizon, shares = read(learners[0].horizon), even_shares(len(learners), 10**9)
         batch = max(STEPS_AT_ONCE // (horizon * len(learners)), 1)
 
         def teach(episodes: slice, start: int, stop: int) -> None:
@@ -89,10 +85,8 @@ class GymSource:
 
     def __init__(self, env: Any, act: Callable[[Any], Any] | None = None) -> None:
         self.env, self.act = env, act
-        self._ranges, (self.actions, *others) = (
-            _ranges(env.observation_space),
-            _ranges(env.action_space),
-        )
+        self._ranges = _ranges(env.observation_space)
+        self.actions, *others = _ranges(env.action_space)
         n = math.prod(map(len, self._ranges))
         if others or n * len(self.actions) > MAX_PAIRS:
             raise InputError(
@@ -127,7 +121,7 @@ class GymSource:
     def _episode(self, learner: Learner) -> tuple[float, bool]:
         observation, total, width = self.env.reset()[0], 0.0, len(self.actions)
         pair, ended, cut = _begin(learner, self._number(observation)), False, False
-        for left in range(np.asarray(learner.horizon).item() - 1, -1, -1):
+        for left in range(read(learner.horizon) - 1, -1, -1):
             action = self.actions[pair % width] if self.act is None else self.act(observation)
             observation, reward, ended, cut, _ = self.env.step(action)
             if not math.isfinite(reward := float(reward)):

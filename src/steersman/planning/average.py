@@ -37,10 +37,8 @@ def solve_gain(task: Task) -> Average:
     chosen, tries = task.model.dynamics.state_ptr[:-1], 0
     tolerance = task.tolerance._replace(floor=cancelled(dynamics, rounding))
     for leak in LEAKS if dynamics.has_choices else ():
-        choices, tries = (
-            nearly_undiscounted(dynamics, rounding, leak, task.progress).choices,
-            tries + 1,
-        )
+        choices = nearly_undiscounted(dynamics, rounding, leak, task.progress).choices
+        tries += 1
         followed = Bellman(dynamics, 1.0, 1.0).following(choices).dynamics
         earned = gains(followed, rounding, task.progress)[0]
         if tries == 1 or (upper - earned).max() < (upper - lower).max():

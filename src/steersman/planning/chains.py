@@ -114,11 +114,9 @@ class Chain:
         inner = self._dynamics.ending_at(~self.recurrent)
         exact, evaluation = _operator(inner, 1.0), Evaluation(near := _operator(inner, 1 - 1e-13))
         evaluation.follow(near)
-        x, flow, least = (
-            self._shares(self.recurrent.astype(float)),
-            np.empty(len(self.states)),
-            math.inf,
-        )
+        x = self._shares(self.recurrent.astype(float))
+        flow = np.empty(len(self.states))
+        least = math.inf
         best, idle = x, 0
         for _ in range(ROUNDS):
             exact.spread(x, flow)

@@ -1,4 +1,4 @@
-"""What one policy gains over another, in the same model and by the same criterion."""
+"""How much better one policy is than another, in the same model and by the same criterion."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Contrast(Shown):
-    """From `solution.against(other)`. A gain is more reward or, when minimising, less cost."""
+    """From `solution.against(other)`. To improve is to earn more, or to pay less."""
 
     solution: Solution
     other: Solution
@@ -42,20 +42,20 @@ class Contrast(Shown):
                 raise InputError(f"the two solutions differ in their {name}")
 
     @cached_property
-    def gains(self) -> Floats:
+    def improvements(self) -> Floats:
         """For each state."""
-        return frozen(self._gain(self.solution.values, self.other.values))
+        return frozen(self._improvement(self.solution.values, self.other.values))
 
     @property
-    def start_gain(self) -> float:
+    def start_improvement(self) -> float:
         """Under the start distribution."""
         starts = (np.array([x.start_value]) for x in (self.solution, self.other))
-        return float(self._gain(*starts)[0])
+        return float(self._improvement(*starts)[0])
 
     @cached_property
     def error_bound(self) -> float:
-        """No gain is further than this from the truth."""
-        size = float(abs(self.gains).max(where=np.isfinite(self.gains), initial=0.0))
+        """No improvement is further than this from the truth."""
+        size = float(abs(self.improvements).max(where=np.isfinite(self.improvements), initial=0.0))
         return SAFETY * (self.solution.error_bound + self.other.error_bound + UNIT * size)
 
     @cached_property
@@ -67,18 +67,18 @@ class Contrast(Shown):
         return frozen(np.bincount(model.pair_states[worse], minlength=model.n_states) > 0)
 
     def to_frame(self) -> pl.DataFrame:
-        """The solution's frame, with the columns given_value, given_action and gain."""
+        """The solution's frame, with the columns given_value, given_action and improvement."""
         from steersman.views.frames import contrast_frame
 
         return contrast_frame(self)
 
     def plot(self, ax: Axes | None = None, *, position: Any = None) -> Axes:
-        """Draw the gain in each state. `position` is as for `Solution.plot`."""
+        """Draw the improvement in each state. `position` is as for `Solution.plot`."""
         from steersman.views.plots.states import of_contrast
 
         return of_contrast(ax, self, position)
 
-    def _gain(self, ours: Floats, theirs: Floats) -> Floats:
+    def _improvement(self, ours: Floats, theirs: Floats) -> Floats:
         return self.solution.criterion.sign * difference(ours, theirs) + 0.0
 
     def _page(self) -> Any:

@@ -54,10 +54,8 @@ def solve_discounted(
         values = proven.values if guess.relative else sign * guess.values + 0.0
         history.append(Iterate(search.iterations, values, proven))
 
-    bellman, (tol, rtol, *_) = (
-        Bellman(dynamics, criterion.discount, sign, rule=rule),
-        task.tolerance,
-    )
+    bellman = Bellman(dynamics, criterion.discount, sign, rule=rule)
+    tol, rtol, *_ = task.tolerance
     search = Search(
         bellman, rounding, tol, rtol, max_iterations, task.progress, keep if record else None
     )

@@ -80,10 +80,8 @@ class Elimination:
         It is infinite unless the factors are complete, and have no weight below `least`.
         """
         lower, upper, scale, leak = self._factors
-        used = [part.weights[: part.ptr[-1]] for part in (lower, upper)] + [
-            leak[leak > 0],
-            1 / scale,
-        ]
+        used = [part.weights[: part.ptr[-1]] for part in (lower, upper)]
+        used += [leak[leak > 0], 1 / scale]
         if not self._complete or min(weights.min(initial=1.0) for weights in used) < least:
             return math.inf
         terms = np.diff(upper.ptr) + 10.0

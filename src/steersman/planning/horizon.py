@@ -77,10 +77,8 @@ class Induction:
     @cached_property
     def one_sign(self) -> bool:
         paid = self.bellman().sign * self.dynamics.rewards
-        low, high = (
-            min(paid.min(initial=0), self.last.min()),
-            max(paid.max(initial=0), self.last.max()),
-        )
+        low = min(paid.min(initial=0), self.last.min())
+        high = max(paid.max(initial=0), self.last.max())
         return (low >= 0 or high <= 0) and not self.rule.temperature
 
     def bracket(self, v: Floats, error: float, steps: int) -> tuple[Floats, Floats]:

@@ -115,15 +115,12 @@ class _Stage:
             self._chosen[:], self.settled = self._safe, True
             for _ in range(2):
                 self.evaluate(v, self._residual(v, padding, choose=False), padding, 0)
-        elif (
-            unfelt := np.append(False, abs(v[self.states]) < NEGLIGIBLE)
-        ).any() and v.min() < -NEGLIGIBLE:
+        elif (unfelt := abs(v[self.states]) < NEGLIGIBLE).any() and v.min() < -NEGLIGIBLE:
             # No cost is felt there, so the greedy policy is blind. Keep away from the costs.
             self._residual(v, padding, choose=True)
-            self._graph.head_for(
-                self._end, self._graph.dynamics.rewards == 0, away := self._chosen.copy()
-            )
-            self._chosen[unfelt], self.settled = away[unfelt], True
+            away, costless = self._chosen.copy(), self._graph.dynamics.rewards == 0
+            self._graph.head_for(self._end, costless, away)
+            self._chosen[1:][unfelt], self.settled = away[1:][unfelt], True
             self.evaluate(v, self._residual(v, padding, choose=False), padding, 0)
 
     def improve(self, v: Floats, padding: Padding) -> Floats:

@@ -35,9 +35,7 @@ class Question(NamedTuple):
     prizes: Floats  # for each state; empty if all are 0
     source: Mask  # states from which value flows back, to order the others by
     free: EndComponents | None = None  # whose own pairs pay nothing
-    stops: Floats = (
-        NO_REWARDS  # for each member, what staying for ever is worth, if that is allowed
-    )
+    stops: Floats = NO_REWARDS  # for each member, the worth of staying for ever, if it may
 
 
 class Reduction(NamedTuple):

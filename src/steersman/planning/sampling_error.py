@@ -24,12 +24,8 @@ Z = 1.959963984540054  # standard errors in half of a 95% interval
 
 
 def sampling_interval(solution: Solution) -> Estimate | None:
-    model, criterion, policy, v = (
-        solution.model,
-        solution.criterion,
-        solution.policy,
-        solution.values,
-    )
+    model, criterion = solution.model, solution.criterion
+    policy, v = solution.policy, solution.values
     plain = criterion.kind != "average" and criterion.horizon is None and criterion.rule == GREEDY
     if model.counts is None or not plain or not np.isfinite(v).all():
         return None
@@ -37,14 +33,11 @@ def sampling_interval(solution: Solution) -> Estimate | None:
     ends = criterion.ends(model)
     visits = discounted_visits(chain.dynamics.ending_at(ends), criterion.discount, model.start)
     visits = visits[model.pair_states] * (1 if policy is None else policy.probabilities)
-    spread, counts = (
-        _variances(model, criterion.kind == "reward", criterion.discount * v),
-        model.counts,
-    )
+    spread = _variances(model, criterion.kind == "reward", criterion.discount * v)
+    counts = model.counts
     # A few samples may all agree by chance, so each pair gets one more, of the usual spread.
-    usual = float(counts @ spread / max(float((counts - 1).clip(min=0).sum()), 1.0)) or float(
-        np.var(v)
-    )
+    freedom = max(float((counts - 1).clip(min=0).sum()), 1.0)
+    usual = float(counts @ spread / freedom or np.var(v))
     variance = float(visits**2 @ ((counts * spread + usual) / counts**2))
     if model.start_count:
         variance += float(model.start @ (v - solution.start_value) ** 2) / model.start_count
@@ -58,8 +51,8 @@ def _variances(model: Model, paid: bool, ahead: Floats) -> Floats:
     rows = model.dynamics.rows
     ptr, outcomes = rows.outcomes()
     p, row = rows.probabilities[outcomes], owners(ptr)
-    x = ahead[rows.successors[outcomes]] + (
-        rows.rewards[outcomes] if paid and len(rows.rewards) else 0
-    )
+    x = ahead[rows.successors[outcomes]]
+    if paid and len(rows.rewards):
+        x += rows.rewards[outcomes]
     deviations = x - np.bincount(row, p * x)[row]
     return np.bincount(row, p * deviations**2).astype(float)[model.dynamics.row_of]

@@ -192,9 +192,7 @@ def _copy_rows(
         if pair < model.state_ptr[s + 1]:
             row = model.row_of[pair]
             for k in range(rows.begin[row], rows.end[row]):
-                copy.successors[end], copy.probabilities[end] = (
-                    rows.successors[k],
-                    rows.probabilities[k],
-                )
+                copy.successors[end] = rows.successors[k]
+                copy.probabilities[end] = rows.probabilities[k]
                 end += np.uint64(1)
         copy.end[s] = end

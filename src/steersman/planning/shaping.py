@@ -22,10 +22,8 @@ def shaped(
     graph: Graph, rewards: Floats, ends: EndComponents, among: Mask, bias: Floats
 ) -> tuple[Floats, Floats] | None:
     """The new rewards and h, if no pair within these components is then left with a gain."""
-    pairs, h = (
-        np.flatnonzero(ends.pairs & graph.pairs_of(among)),
-        (bias - bias[ends.leader]) * among,
-    )
+    pairs = np.flatnonzero(ends.pairs & graph.pairs_of(among))
+    h = (bias - bias[ends.leader]) * among
     if len(pairs) > MAX_PAIRS or not np.isfinite(h).all():
         return None
     nearest = {

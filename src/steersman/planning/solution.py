@@ -206,7 +206,7 @@ class Solution(Shown):
         return q_frame(self)
 
     def against(self, other: Solution) -> Contrast:
-        """What `policy` gains over another one, which was evaluated by the same criterion."""
+        """How much better `policy` is than another, evaluated by the same criterion."""
         return Contrast(self, other)
 
     def plot(

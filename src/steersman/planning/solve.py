@@ -163,10 +163,8 @@ def _solve(
     **common: Unpack[Common],
 ) -> Solution:
     ending = discount is None and (horizon is not None or until is not None)
-    gamma, method = (
-        checks.fraction("discount", 1 if ending else discount),
-        checks.one_of("method", method, METHODS),
-    )
+    gamma = checks.fraction("discount", 1 if ending else discount)
+    method = checks.one_of("method", method, METHODS)
     rule, model = arguments.rule(epsilon, temperature), model.with_reward(reward)
     target = None if until is None else model.select(until)
     if terminal_values is not None and horizon is None:

@@ -77,8 +77,6 @@ def greedy_policy(
     if q is None:
         q = q_from_v(mdp, v, checks.fraction("discount", discount))
     q = arguments.direction(mdp, minimize) * arguments.finite(q, mdp.n_pairs, "q", "pair")
-    rule, margins = (
-        arguments.rule(epsilon, temperature),
-        TIE * abs(v_from_q(mdp, q, minimize=False)),
-    )
+    rule = arguments.rule(epsilon, temperature)
+    margins = TIE * abs(v_from_q(mdp, q, minimize=False))
     return Policy(mdp, chances_of(mdp.dynamics.state_ptr, q, rule, margins))

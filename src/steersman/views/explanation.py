@@ -15,7 +15,8 @@ from steersman.planning.chains import reachable
 from steersman.planning.graph import Graph
 from steersman.planning.solution import Solution
 from steersman.planning.undiscounted import infinite_totals
-from steersman.views.summary import about_model, count, rounded_up, some_states, start
+from steersman.views.digits import rounded_up
+from steersman.views.summary import about_model, count, some_states, start
 from steersman.views.text import aligned
 
 MAX_SHOWN = 12  # labels, rewards, or the terms of a sum

@@ -45,7 +45,7 @@ def solution_frame(solution: Solution) -> pl.DataFrame:
 
 def contrast_frame(contrast: Contrast) -> pl.DataFrame:
     given = solution_frame(contrast.other).select(given_value="value", given_action="action")
-    return solution_frame(contrast.solution).with_columns(*given, gain=contrast.gains)
+    return solution_frame(contrast.solution).with_columns(*given, improvement=contrast.improvements)
 
 
 def q_frame(solution: Solution) -> pl.DataFrame:

@@ -13,12 +13,12 @@ from steersman.learning.sources import GymSource
 from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.views.frames import names_series, pair_frame
-from steersman.views.page import Page, Rows
+from steersman.views.page import Listing, Page
 from steersman.views.summary import about_model, count, start
 from steersman.views.text import aligned, chart
 
 if TYPE_CHECKING:
-    from steersman.learning.learn import Learnt
+    from steersman.learning.learnt import Learnt
     from steersman.learning.markov import MarkovTest
     from steersman.learning.prediction import Prediction
 
@@ -34,10 +34,8 @@ def learnt_frame(learnt: Learnt) -> pl.DataFrame:
     if not isinstance(source, GymSource):
         assert source.model is not None
         return pair_frame(source.model, **columns)
-    states, actions = (
-        names_series(source.states)[owners(source.state_ptr)],
-        np.resize(source.actions, len(chosen)),
-    )
+    states = names_series(source.states)[owners(source.state_ptr)]
+    actions = np.resize(source.actions, len(chosen))
     return pl.DataFrame({"state": states, "action": actions} | columns)
 
 
@@ -68,7 +66,7 @@ def learnt_page(learnt: Learnt) -> Page:
         state, action, q, visits, _ = frame.row(i)
         return [printable(state), printable(action), f"{q:.5g}", f"{visits:,}"]
 
-    table = Rows(["state", "action", "q", "visits"], len(frame), row, right=[2, 3])
+    table = Listing(["state", "action", "q", "visits"], len(frame), row, right=[2, 3])
     answer = f"The policy's loss is {facts[-1][1]}."
     sketch = ["Reward of an episode", *drawn]
     return Page("A learnt policy", answer, facts, table, lambda: {"Learning": learnt.plot}, sketch)
@@ -94,7 +92,7 @@ def prediction_page(found: Prediction) -> Page:
         ("Intervals", meaning),
     ]
     answer = f"The episodes give values for {len(seen):,} of {count(len(found.states), 'state')}."
-    table = Rows(["state", "value", "visits"], len(seen), row, right=[2])
+    table = Listing(["state", "value", "visits"], len(seen), row, right=[2])
     return Page("The values of a policy", answer, facts, table, lambda: {"Values": found.plot})
 
 

@@ -14,7 +14,7 @@ from steersman.bandits.live.assessment import Weighted
 from steersman.bandits.live.status import Status
 from steersman.core.errors import printable
 from steersman.core.threads import before_using_polars
-from steersman.views.page import Page, Rows
+from steersman.views.page import Listing, Page
 
 _SCHEMA: dict[str, Any] = {
     "id": int,
@@ -74,7 +74,7 @@ def status_page(status: Status) -> Page:
     if status.pulls.any() and (chance := status.chance_best.max()) > 0:
         best = printable(status.arms[status.chance_best.argmax()])
         answer = f"{best} is the likeliest to be the best arm, with a chance of {chance:.1%}."
-    table = Rows.of(titles, rows, range(1, len(titles)))
+    table = Listing.of(titles, rows, range(1, len(titles)))
     given = [(key.title(), str(status.facts[key])) for key in ("seed", "default", "wait")]
     panels = {"Posteriors": status.plot}
     return Page("A live bandit", answer, facts, table, lambda: panels, inputs=given)

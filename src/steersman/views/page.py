@@ -30,7 +30,7 @@ class Excerpt(NamedTuple):
     right: Container[int]
 
 
-class Rows(NamedTuple):
+class Listing(NamedTuple):
     """A table whose rows are written only if they are shown."""
 
     titles: Sequence[str]
@@ -43,7 +43,7 @@ class Rows(NamedTuple):
     @classmethod
     def of(
         cls, titles: Sequence[str], rows: Sequence[Sequence[str]], right: Container[int]
-    ) -> Rows:
+    ) -> Listing:
         """For a table that is printed whole."""
         return cls(titles, len(rows), rows.__getitem__, right, "rows", len(rows))
 
@@ -62,7 +62,7 @@ class Page:
     title: str
     answer: str  # a sentence, to head a report
     facts: Facts
-    rows: Rows | None
+    rows: Listing | None
     panels: Callable[[], Panels]  # Matplotlib is slow to import, so they wait to be asked for
     sketch: Sequence[str] = ()  # a chart in text, where there can be no pictures
     inputs: Facts = ()  # what else a report needs, for the result to be reproduced

@@ -12,7 +12,7 @@ from steersman.bandits.results import Comparison, Result, Run, Sweep
 from steersman.core.errors import printable
 from steersman.core.estimates import Estimate
 from steersman.core.threads import before_using_polars
-from steersman.views.page import Page, Rows
+from steersman.views.page import Listing, Page
 from steersman.views.text import aligned
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def study_page(study: Comparison) -> Page:
         ("Regret", f"against {first.benchmark}"),
         ("Intervals", "95%" if first.runs > 1 else "none, from a single run"),
     ]
-    table = Rows.of(list(rows[0]), [list(map(printable, row.values())) for row in rows], ())
+    table = Listing.of(list(rows[0]), [list(map(printable, row.values())) for row in rows], ())
     kinds = {"Reward": "reward", "Optimal pulls": "optimal", "Regret": "regret"}
     panels = {caption: partial(study.plot, kind) for caption, kind in kinds.items()}
     title = "Bandit policies compared" if ranked else "A parameter study"
@@ -103,10 +103,8 @@ def run_frame(run: Run) -> pl.DataFrame:
 
 
 def _tally(name: str, tries: float, wins: float, truth: float | None) -> list[str]:
-    mean, true_mean = (
-        f"{wins / tries:.3f}" if tries else "",
-        "" if truth is None else f"{truth:.3f}",
-    )
+    mean = f"{wins / tries:.3f}" if tries else ""
+    true_mean = "" if truth is None else f"{truth:.3f}"
     return [name, f"{tries:,.0f}", f"{wins:,.0f}", mean, true_mean]
 
 

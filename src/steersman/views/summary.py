@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import decimal
 import math
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -10,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Mask
+from steersman.core.arrays import Mask
 from steersman.core.errors import printable, quoted
 from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.planning.average import Average
-from steersman.planning.checker import error_of
 from steersman.planning.contrast import Contrast
 from steersman.planning.solution import Solution
-from steersman.views.page import Page, Panels, Rows
+from steersman.views.digits import number_style, relative_error, rounded_up, style_for
+from steersman.views.page import Listing, Page, Panels
 
 MAX_NAMES = 8
 
@@ -35,27 +34,29 @@ def solution_page(solution: Solution) -> Page:
 def contrast_page(contrast: Contrast) -> Page:
     solution, other, page = contrast.solution, contrast.other, solution_page(contrast.solution)
     style, model = number_style(solution), solution.model
-    gain = _give_or_take(solution, contrast.start_gain, contrast.error_bound, style)
+    better = _give_or_take(solution, contrast.start_improvement, contrast.error_bound, style)
     facts = [
         *page.facts,
         ("Given policy", f"has the start value {other.start_value:{style}}"),
-        ("Gain over it", gain),
+        ("Improvement", better),
         ("Change it in", some_states(model, contrast.to_change) or "no state"),
     ]
 
     def row(s: int) -> list[str]:
         ours, theirs = (_state_row(x, s, style) for x in (solution, other))
-        return [*ours[:2], ours[-2], theirs[1], theirs[-2], format(contrast.gains[s], style)]
+        return [*ours[:2], ours[-2], theirs[1], theirs[-2], format(contrast.improvements[s], style)]
 
-    titles = "state", "value", "action", "given value", "given action", "gain"
+    titles = "state", "value", "action", "given value", "given action", "improvement"
     changes = count(int(contrast.to_change.sum()), "state")
-    answer = f"{page.answer} That is {gain} better than the given policy, which errs in {changes}."
+    answer = (
+        f"{page.answer} That is {better} better than the given policy, which errs in {changes}."
+    )
     return Page(
         f"{page.title}, against a given one",
         answer,
         facts,
-        Rows(titles, model.n_states, row, right=(1, 3, 5)),
-        lambda: {**page.panels(), "Gain": contrast.plot},
+        Listing(titles, model.n_states, row, right=(1, 3, 5)),
+        lambda: {**page.panels(), "Improvement": contrast.plot},
     )
 
 
@@ -110,7 +111,7 @@ def _about_answer(solution: Solution, style: str) -> Iterable[tuple[str, str]]:
     if model.counts is not None:
         yield from _about_sampling(solution, chooses)
         return
-    share = _relative_error(solution) if style.endswith("g") else None
+    share = relative_error(solution) if style.endswith("g") else None
     relative = "" if share is None else f", and {rounded_up(share)} of each value"
     yield "Error bound", f"{rounded_up(solution.error_bound)}, proven for every state{relative}"
     if isinstance(solution, Average):
@@ -164,13 +165,13 @@ def start(model: Model) -> str:
     return f"{spread} over {len(possible):,} states"
 
 
-def _state_rows(solution: Solution, style: str) -> Rows:
+def _state_rows(solution: Solution, style: str) -> Listing:
     titles = ["state", "gain", "bias"] if isinstance(solution, Average) else ["state", "value"]
     numbers = range(1, len(titles))
     if isinstance(solution.model, MDP):
         titles += ["action", "also best" if solution.evaluated is None else "greedy actions"]
     n = solution.model.n_states
-    return Rows(titles, n, lambda s: _state_row(solution, s, style)[: len(titles)], numbers)
+    return Listing(titles, n, lambda s: _state_row(solution, s, style)[: len(titles)], numbers)
 
 
 def _state_row(solution: Solution, s: int, style: str) -> list[str]:
@@ -178,7 +179,7 @@ def _state_row(solution: Solution, s: int, style: str) -> list[str]:
     cells = [printable(state), format(solution.values[s], style)]
     if isinstance(solution, Average):
         cells.append(
-            format(solution.bias[s], _style(solution.bias, max(solution.bias_error, 1e-6)))
+            format(solution.bias[s], style_for(solution.bias, max(solution.bias_error, 1e-6)))
         )
     if not isinstance(solution.model, MDP) or solution.model.is_terminal[s]:
         return [*cells, "(terminal)", ""]
@@ -193,38 +194,6 @@ def _state_row(solution: Solution, s: int, style: str) -> list[str]:
         best = [other for other in best if other != action]
     mixed = solution.choices[s] < 0
     return [*cells, "(mixed)" if mixed else printable(action), _some(best, len(best))]
-
-
-def number_style(solution: Solution) -> str:
-    """A format with the decimals that are proven: up to six, or a few more than were asked for."""
-    values = abs(solution.values[np.isfinite(solution.values)])
-    if solution.model.counts is not None:
-        interval = solution.sampling_interval
-        return _style(values, interval.se / 10) if interval and interval.se else "z.3g"
-    least = values.min(where=values > 0, initial=math.inf)
-    if least < 1e-4 and _relative_error(solution) <= 1e-6:
-        return "z.6g"  # each is as exact as its size, however small
-    return _style(values, max(solution.error_bound, min(solution.tolerance / 100, 1e-6)))
-
-
-def _relative_error(solution: Solution) -> float:
-    inexact = (solution.lower < solution.upper) & (abs(solution.values) > 1e-270)
-    sizes = abs(solution.values[inexact])
-    return error_of(solution.lower[inexact] / sizes, solution.upper[inexact] / sizes)
-
-
-def _style(values: Floats, error: float) -> str:
-    decimals = math.floor(-math.log10(error)) if 1e-290 < error < math.inf else 0
-    size = float(abs(values).max(initial=0))
-    if size > 0 and not 1e-4 <= size < 1e15:
-        digits = min(max(decimals + math.floor(math.log10(size)), 1), 16)
-        return f"z.{digits}e"
-    return f"z.{min(max(decimals, 0), 17)}f"
-
-
-def rounded_up(bound: float) -> str:
-    """Two digits that are still a bound."""
-    return f"{float(decimal.Context(2, decimal.ROUND_CEILING).create_decimal(bound)):.1e}"
 
 
 def some_states(model: Model, states: Mask) -> str:

@@ -40,10 +40,8 @@ class Switching(Environment):
     reward_range, binary = (0.0, 1.0), True
 
     def __post_init__(self) -> None:
-        self.means, self.every = (
-            per_arm("means", self.means, 0, 1),
-            checks.whole("every", self.every),
-        )
+        self.means = per_arm("means", self.means, 0, 1)
+        self.every = checks.whole("every", self.every)
         self.arms = len(self.means)
 
     def advance(self, turn: Turn, rng: Random) -> None:

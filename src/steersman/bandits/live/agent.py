@@ -24,6 +24,7 @@ from steersman.bandits.live.status import Status
 from steersman.bandits.live.store import Store
 from steersman.bandits.policy import Policy
 from steersman.core import checks
+from steersman.core.compiled import read
 from steersman.core.errors import InputError, quoted
 from steersman.core.streams import checked_seed
 
@@ -259,7 +260,7 @@ class Agent:
             known = (
                 copy.deepcopy(self._state.facts),
                 seat.tallies.copy(),
-                np.asarray(seat.first).item(),
+                read(seat.first),
             )
         return Status(*known)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from steersman.bandits.live.assessment import Range, Weighted
 from steersman.bandits.live.evidence import Evidence
-from steersman.bandits.policy import Log, Policy
+from steersman.bandits.policy import Policy, Pulls
 from steersman.bandits.problem import Turn
 from steersman.core.arrays import Integers, Mask
 from steersman.core.errors import InputError, quoted
@@ -52,7 +52,7 @@ def replay(
     for reward in np.unique(rewards).tolist():
         policy.check(reward)
     rarest, counted = data.log.probability.min(), np.zeros(data.rows, np.bool_)
-    rows = Log(contexts, data.arm.astype(float), rewards, rarest / data.log.probability)
+    rows = Pulls(contexts, data.arm.astype(float), rewards, rarest / data.log.probability)
     player._run(_replay, rows, data.offers, data.offer, counted)
     found = Replay(data, counted / rarest)
     found.target = f"{policy}, learning as it goes"
@@ -61,7 +61,7 @@ def replay(
 
 @kernel
 def _replay(
-    policy: Policy, turn: Turn, log: Log, offers: Mask, offer: Integers, counted: Mask
+    policy: Policy, turn: Turn, log: Pulls, offers: Mask, offer: Integers, counted: Mask
 ) -> None:
     """`log.chances` are those with which each row is kept."""
     turn.t = 1

@@ -17,6 +17,7 @@ from steersman.bandits.policy import Policy, ThompsonPolicy
 from steersman.bandits.problem import MAX_ARMS, Problem
 from steersman.core import checks
 from steersman.core.arrays import Mask, frozen
+from steersman.core.compiled import read
 from steersman.core.errors import InputError, listed, quoted
 
 DAY = 86_400  # seconds; days are those of UTC
@@ -122,7 +123,7 @@ class State:
         if self.facts["default"] != "worst":
             return float(self.facts["default"])
         low = self.policy.reward_range[0]
-        return low if low > -math.inf else float(np.asarray(self.mind.seat.lowest).item())
+        return low if low > -math.inf else float(read(self.mind.seat.lowest))
 
     def spend(self, index: int, now: float) -> None:
         facts = self.facts

@@ -31,10 +31,8 @@ class BayesOptimal(IndexPolicy):
 
     def __post_init__(self) -> None:
         self.horizon = None if self.horizon is None else checks.whole("horizon", self.horizon)
-        self.alpha, self.beta = (
-            checks.positive("alpha", self.alpha),
-            checks.positive("beta", self.beta),
-        )
+        self.alpha = checks.positive("alpha", self.alpha)
+        self.beta = checks.positive("beta", self.beta)
 
     def expected_wins(self, arms: int) -> float:
         """What the policy earns, over arms whose chances are drawn from the prior."""

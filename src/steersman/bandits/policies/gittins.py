@@ -52,11 +52,9 @@ class Gittins(IndexPolicy):
 
     def score(self, arm: int, turn: Turn) -> float:
         if not self.indices[arm]:
-            wins, losses, known = (
-                int(self.sums[arm]),
-                int(self.pulls[arm] - self.sums[arm]),
-                self.shared[0],
-            )
+            wins = int(self.sums[arm])
+            losses = int(self.pulls[arm] - self.sums[arm])
+            known = self.shared[0]
             remembered = max(wins, losses) < REMEMBERED
             self.indices[arm] = known[wins, losses] if remembered else 0.0
             if not self.indices[arm]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from steersman.bandits.beliefs import StudentT
-from steersman.bandits.policy import IndexPolicy, Log, ThompsonPolicy
+from steersman.bandits.policy import IndexPolicy, Pulls, ThompsonPolicy
 from steersman.bandits.problem import Problem, Turn
 from steersman.core import checks
 from steersman.core.arrays import Floats, Integers, as_floats
@@ -89,7 +89,7 @@ class _Linear(IndexPolicy):
         self._note(arm, reward, turn.context)
         self.surprise += self._observe(arm, reward - self.first_reward, 1.0)
 
-    def learn_log(self, turn: Turn, log: Log) -> None:
+    def learn_log(self, turn: Turn, log: Pulls) -> None:
         """An arm's rows (x, y) matter only through their Gram matrix, so learn its square root."""
         arms, size = len(self.widths), len(self.x) + 1
         if len(log.arms) < arms * max(size, BLOCK):
@@ -193,7 +193,9 @@ class LinThompson(_Linear, ThompsonPolicy):
 
 
 @kernel
-def _sum_grams(policy: _Linear, log: Log, blocks: Floats, filled: Integers, grams: Floats) -> None:
+def _sum_grams(
+    policy: _Linear, log: Pulls, blocks: Floats, filled: Integers, grams: Floats
+) -> None:
     """Σ zzᵀ for each arm, with z = (x, y). Rows wait as the columns of a block, till it is full."""
     for row in range(len(log.arms)):
         arm, reward = int(log.arms[row]), log.rewards[row]
@@ -233,12 +235,10 @@ def _combine(total: Floats, x: Floats, matrix: Floats, start: int) -> None:
     for j in range(0, len(x), 4):
         a, b, c, d = x[j], x[j + 1], x[j + 2], x[j + 3]
         if a or b or c or d:
-            p, q, r, s = (
-                rows[j][start:],
-                rows[j + 1][start:],
-                rows[j + 2][start:],
-                rows[j + 3][start:],
-            )
+            p = rows[j][start:]
+            q = rows[j + 1][start:]
+            r = rows[j + 2][start:]
+            s = rows[j + 3][start:]
             for i in range(len(total)):
                 total[i] += (a * p[i] + b * q[i]) + (c * r[i] + d * s[i])
 

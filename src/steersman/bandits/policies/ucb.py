@@ -33,11 +33,9 @@ class UCB(Forgetful, IndexPolicy):
     def choose(self, turn: Turn) -> int:
         leads = self.score(self.leader, turn) > self.rival and self.bonus <= self.ceiling
         if not (leads and turn.available[self.leader]):
-            self.leader, self.rival, self.ceiling = (
-                self.best_arm(turn),
-                -math.inf,
-                1.01 * self.bonus,
-            )
+            self.leader = self.best_arm(turn)
+            self.rival = -math.inf
+            self.ceiling = 1.01 * self.bonus
             for arm in range(len(self.means)):
                 bound = self.means[arm] + self.ceiling * self.widths[arm]
                 self.rival = max(self.rival, -math.inf if arm == self.leader else bound)

@@ -16,6 +16,7 @@ from steersman.models.names import Names
 from steersman.planning.contrast import Contrast
 from steersman.planning.solution import Solution
 from steersman.planning.steps import v_from_q
+from steersman.views.digits import rounded_up
 from steersman.views.plots import canvas
 from steersman.views.plots.canvas import (
     MAX_NAMED,
@@ -28,7 +29,6 @@ from steersman.views.plots.cells import Cells, plane
 from steersman.views.plots.curves import closing_bounds
 from steersman.views.plots.policies import TIED, Marks, marks, policy
 from steersman.views.plots.positions import Compass, Placed, Position, compass, placed
-from steersman.views.summary import rounded_up
 
 if TYPE_CHECKING:
     from steersman.learning.prediction import Prediction
@@ -56,9 +56,9 @@ def of_solution(ax: Axes | None, solution: Solution, kind: str, position: Positi
 
 
 def of_contrast(ax: Axes | None, contrast: Contrast, position: Position) -> Axes:
-    model, gains, error = contrast.solution.model, contrast.gains, contrast.error_bound
-    numbers = np.where(abs(gains) > error, gains, 0.0), gains - error, gains + error
-    texts = "gain over the given policy", error_remark(contrast.solution, error)
+    model, better, error = contrast.solution.model, contrast.improvements, contrast.error_bound
+    numbers = np.where(abs(better) > error, better, 0.0), better - error, better + error
+    texts = "improvement on the given policy", error_remark(contrast.solution, error)
     valued = Valued(model.states, model.is_terminal, *numbers, *texts)
     return _values(ax, valued, placed(model.states, model.is_terminal, position))
 
@@ -108,10 +108,8 @@ def _grid_world(ax: Axes, valued: Valued, marked: Marks, place: Placed, grid: Co
     mdp, strength = marked.followed.mdp, marked.strength
     cells.shade(values, valued.label)
     written = cells.write(values, valued.ends[place.states], share=0.55)
-    strongest, cell = (
-        v_from_q(mdp, strength, minimize=False),
-        place.of(mdp.pair_states, mdp.n_states),
-    )
+    strongest = v_from_q(mdp, strength, minimize=False)
+    cell = place.of(mdp.pair_states, mdp.n_states)
     pairs = (strength > 0) & (strength >= TIED * strongest[mdp.pair_states]) & (cell >= 0)
     stride = cells.point(cell[pairs], grid.ways[mdp.pair_actions[pairs]] * grid.signs, written)
     for axis, sign in zip((ax.xaxis, ax.yaxis), grid.signs, strict=True):

@@ -1,0 +1,146 @@
+"""What `learn` gives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from steersman.core.arrays import Floats, Integers, owners
+from steersman.core.estimates import Estimate
+from steersman.core.shown import Shown
+from steersman.learning.sources import (
+    Episodes,
+    GymSource,
+    Source,
+)
+from steersman.models.model import MDP
+from steersman.models.policy import Policy
+from steersman.planning.solution import Solution
+from steersman.planning.solve import evaluate, solve
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Learnt(Shown):
+    """`q`, `visits` and `policy` are those of the first run. The curve is the mean of them all."""
+
+    source: Source
+    method: str
+    discount: float
+    minimize: bool
+    _q: Floats
+    _visits: Integers
+    _episodes: Episodes
+
+    @property
+    def q(self) -> Floats:
+        """For each of the model's pairs or, in an environment, each state's every action."""
+        q: Floats = self._q[0]
+        return q
+
+    @property
+    def visits(self) -> Integers:
+        """How often each pair was tried."""
+        visits: Integers = self._visits[0]
+        return visits
+
+    @property
+    def curve(self) -> Floats:
+        """The sum of the rewards of each episode, exploring included."""
+        curve: Floats = self._episodes.rewards.mean(0)
+        return curve
+
+    @property
+    def curve_se(self) -> Floats:
+        """NaN with a single run."""
+        rewards = self._episodes.rewards
+        spread: Floats = rewards.std(0) / (math.sqrt(len(rewards) - 1) or math.nan)
+        return spread
+
+    @property
+    def cut_off(self) -> Floats:
+        """For each episode, the share of the runs in which the horizon cut it off."""
+        share: Floats = self._episodes.cut_off.mean(0)
+        return share
+
+    @cached_property
+    def runs(self) -> list[Learnt]:
+        """Each run by itself."""
+        (rewards, cut), rows = self._episodes, (slice(i, i + 1) for i in range(len(self._q)))
+        return [
+            replace(
+                self, _q=self._q[i], _visits=self._visits[i], _episodes=Episodes(rewards[i], cut[i])
+            )
+            for i in rows
+        ]
+
+    @cached_property
+    def greedy_pairs(self) -> Integers:
+        """For each state that has any, the pair with the best q among those that were tried."""
+        q, ptr = self.q if self.minimize else -self.q, self.source.state_ptr
+        best_first = np.lexsort((np.where(self.visits > 0, q, math.inf), owners(ptr)))
+        return best_first[np.unique(ptr)[:-1]]
+
+    @cached_property
+    def policy(self) -> Mapping[Any, Any]:
+        """Greedy in q. `evaluate` takes it."""
+        source, ptr, best = self.source, self.source.state_ptr, self.greedy_pairs
+        if isinstance(source, GymSource):
+            actions = (source.actions[a] for a in (best - ptr[:-1]).tolist())
+            return dict(zip(source.states, actions, strict=True))
+        assert isinstance(source.model, MDP)
+        return Policy.taking(source.model, best)
+
+    @cached_property
+    def optimum(self) -> Solution | None:
+        """The solution of the model, if that is known."""
+        model = self.source.model
+        return None if model is None else solve(model, self.discount, minimize=self.minimize)
+
+    @cached_property
+    def loss(self) -> float | None:
+        """How much less than the optimum `policy` earns from the start, if the model is known."""
+        return self._loss_against(self.optimum)
+
+    @cached_property
+    def mean_loss(self) -> Estimate | None:
+        """Over the runs."""
+        losses = [run._loss_against(self.optimum) for run in self.runs]
+        with np.errstate(invalid="ignore"):
+            return None if self.optimum is None else Estimate.of_mean(np.array(losses))
+
+    def _loss_against(self, best: Solution | None) -> float | None:
+        if best is None:
+            return None
+        earned = evaluate(best.model, self.policy, self.discount, minimize=self.minimize)
+        if earned.start_value == best.start_value:  # which may be infinite
+            return 0.0
+        return max(best.criterion.sign * (best.start_value - earned.start_value), 0.0)
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row for each pair: state, action, q, visits, and the policy's probability."""
+        from steersman.views.learning import learnt_frame
+
+        return learnt_frame(self)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the learning curve, with its 95% band."""
+        from steersman.views.plots.curves import learning_curve
+
+        return learning_curve(ax, self._episodes.rewards, self.method, self.minimize)
+
+    def __repr__(self) -> str:
+        return f"<Learnt by {self.method} from {len(self.curve):,} episodes>"
+
+    def _page(self) -> Any:
+        from steersman.views.learning import learnt_page
+
+        return learnt_page(self)
