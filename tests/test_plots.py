@@ -76,6 +76,17 @@ def test_numbered_actions_get_their_arrows_from_where_they_lead(ax):
     }
 
 
+def test_a_jump_off_a_cliff_does_not_hide_the_grid(ax):
+    cliff = st.solve(st.load("gym:CliffWalking-v1"), 1)
+    cliff.plot(ax=ax, position=lambda s: divmod(s, 12) if s < 48 else None)
+    assert (arrows(ax)[0, 3], arrows(ax)[5, 2], ax.yaxis_inverted()) == ({"N"}, {"E"}, True)
+
+
+def test_one_gain_for_all_states_gives_way_to_the_bias(ax):
+    solution = st.solve_average(st.examples.queue())
+    assert_allclose(solution.plot(ax=ax).lines[0].get_ydata(), solution.bias)
+
+
 def test_one_state_variable(ax):
     solution = st.solve(st.examples.gambler(), 1)
     x, y = solution.plot(ax=ax).lines[0].get_data()
@@ -202,6 +213,7 @@ def test_any_model_can_be_drawn(states, actions, discount, reward, rng):
     ("draw", "message"),
     [
         (lambda grid: grid.plot("colours"), "there is no plot 'colours'"),
+        (lambda grid: grid.model.plot("policy"), "takes Matplotlib's axes"),
         (lambda grid: grid.plot("bounds"), "record=True"),
         (lambda grid: grid.plot(position=lambda cell: cell[0]), "the same position"),
         (lambda grid: grid.plot(position=lambda cell: (*cell, 1)), "one finite number, or two"),

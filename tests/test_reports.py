@@ -4,7 +4,6 @@ import hashlib
 import html
 import json
 import os
-import re
 import shutil
 import subprocess
 
@@ -84,7 +83,7 @@ def test_reports_in_a_browser(command, tmp_path, monkeypatch):
         assert BOLD in page["text"]
         assert (page["injected"], page["fetched"], page["overflow"]) == (0, 0, 0)
         assert [width > 100 for width in page["pictures"]] == [True] * pictures
-    assert solve["cells"][6:12] == [
+    assert solve["cells"][7:13] == [
         BOLD,
         "1340.458015",
         "service",
@@ -99,10 +98,50 @@ def test_reports_in_a_browser(command, tmp_path, monkeypatch):
     assert "cannot be trusted" in assess["text"]
 
 
-def test_the_margin_of_a_reports_answer_covers_its_rounding(tmp_path):
-    st.solve(st.MRP([[1]], [1]), 0.7).report(page := tmp_path / "report.html")
-    value, margin = map(float, re.search(r"is (\S+) ± (\S+)", page.read_text("utf-8")).groups())
-    assert 0 < abs(value - 10 / 3) <= margin < 1e-5
+def test_the_answer_is_a_plain_sentence(tmp_path):
+    mdp = st.load(MACHINE, start="new")
+    best, today = st.solve(mdp, 0.95), st.evaluate(mdp, ROOT / "examples" / "current.csv", 0.95)
+    for found, words in [
+        (best.against(today), "is 1,477.86 (from new), proven to within"),
+        (
+            best.against(today),
+            "476.996 (47.7%) better than under the other policy, which differs in 2",
+        ),
+        (
+            today.against(best),
+            "476.996 (32.3%) worse than under the other policy, which differs in 2",
+        ),
+    ]:
+        assert words in found._page().answer
+    best.report(tmp_path / "report.html")
+    assert "1,477.86" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_policy_that_ties_in_q_but_never_arrives_is_to_be_changed():
+    table = {"state": 0, "action": ["wait", "go"], "next_state": [0, 1], "reward": [0, 1]}
+    mdp = st.MDP.from_table(table)
+    assert st.solve(mdp, 1).against(st.evaluate(mdp, {0: "wait"}, 1)).differs.tolist() == [
+        True,
+        False,
+    ]
+
+
+def test_a_sheet_can_be_named_and_its_workbook_is_not_overwritten(command, tmp_path):
+    workbook(book := tmp_path / "fleet.xlsx", 0.6)
+    line = "solve", f"{book}#Model", "--discount", 0.95, "--against", f"{book}#Today"
+    assert "547.376150" in command(*line).out
+    assert "would overwrite" in command(*line, "--out", book).err
+
+
+def test_a_contextual_agent_names_no_best_arm():
+    """The arm that gets the better customers has the higher mean, and is the worse one."""
+    rng, agent = np.random.default_rng(0), b.Agent(b.LinThompson(), ["a", "b"])
+    for keen in rng.random(2000) < 0.15:
+        decision = agent.choose({"keen": keen})
+        chance = ({"a": 0.6, "b": 0.4} if keen else {"a": 0.02, "b": 0.2})[decision.arm]
+        agent.reward(decision.id, rng.random() < chance)
+    assert agent.status()["mean"].arg_max() == 0
+    assert agent.status()["chance_best"].to_list() == [None, None]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +177,7 @@ def test_the_improvement_on_a_policy_is_that_of_the_linear_equations():
         found = solution.against(st.evaluate(mdp, [1, 1], 0.9, minimize=minimize))
         assert_allclose(found.improvements, abs(best - exact([1, 1])), 0, found.error_bound + 1e-13)
         assert found.start_improvement == pytest.approx(found.to_frame()["improvement"].mean())
-        assert found.to_change.tolist() == (solution.choices != 1).tolist()
+        assert found.differs.tolist() == (solution.choices != 1).tolist()
 
 
 def test_only_like_is_compared_with_like():

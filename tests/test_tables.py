@@ -152,7 +152,7 @@ def test_costs_are_minimised_unless_told_otherwise(write):
 
 def test_a_sheet_can_be_chosen(write):
     path = write(workbook(old=ROWS, new=ROWS[:2]), "model.xlsx")
-    assert st.load(path, sheet="new").states == ["low"]
+    assert st.load(path, sheet="new").states == st.load(f"{path}#new").states == ["low"]
     with pytest.raises(st.InputError, match="no sheet 'next', only 'old', 'new'"):
         st.load(path, sheet="next")
 
@@ -330,3 +330,25 @@ def test_slips_that_would_change_the_model_are_refused(write, rows, message):
 def test_their_harmless_lookalikes_are_read(write):
     rows = '1 23,x,12 3,1,1,200\n1 23,y,1 23,1,2,"a, b, c,\nd, e, f, g"\n'
     assert st.load(write(HEADER.strip() + ",note\n" + rows)).dynamics.rewards.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("known", "end", "refused"),
+    [
+        ("minor (wear)", "minor (waer)", True),
+        ("failing", "failng", True),
+        ("failing", "faiiling", True),
+        ("failing", "fsiling", True),
+        ("hold", "sold", False),
+        ("close", "closed", False),
+        ("stage 10", "stage 11", False),
+        ("grade A", "grade D", False),
+        ("active", "inactive", False),
+    ],
+)
+def test_a_slip_of_the_finger_does_not_make_a_terminal_state(write, known, end, refused):
+    path = write(f"state,next_state,reward\nnew,{known},1\n{known},{end},2\n")
+    if refused:
+        with pytest.raises(st.InputError, match=r"line 3: state .* looks like a typo"):
+            st.load(path)
+    assert st.load(path, terminal=[end] * refused).terminal_states == (end,)

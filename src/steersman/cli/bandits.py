@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
 
-from steersman.cli.common import Json, Out, Plot, Report, Seed, note, print_json
+from steersman.cli.common import Json, Out, Plot, Report, Seed, note
 from steersman.cli.outputs import Outputs
 from steersman.core.errors import InputError, listed, quoted
 
@@ -54,19 +54,19 @@ def play(
     chosen = _changed(specs.build(policy, bandits.Policy), epsilon=epsilon, temperature=temperature)
     machines = bandits.Bernoulli(arms=checks.whole("arms", arms))
     run = bandits.play(chosen, machines, horizon, seed=seed)
+    outputs.picture(run.plot)
     if json:
         from steersman.views.export import with_frames
 
         facts = {"policy": repr(chosen), "seed": seed, "means": run.means.tolist()}
-        print_json(with_frames(facts, pulls=studies.run_frame(run)))
+        outputs.tell(with_frames(facts, pulls=studies.run_frame(run)))
     else:
         print(f"{chosen} on {arms:,} arms, from seed {seed}", end="\n\n")
         if live:
             _animate(studies.tallies(run, -(-horizon // LIVE_FRAMES)))
         for table in () if live else studies.tallies(run, every):
             print(table, end="\n\n")
-        print("Running mean reward", *text.chart(run.running_mean, "pulls"), sep="\n")
-    outputs.picture(run.plot)
+        outputs.tell("\n".join(["Running mean reward", *text.chart(run.running_mean, "pulls")]))
 
 
 def compare(
@@ -109,12 +109,9 @@ def compare(
     as_json = partial(
         export.with_frames, {"environment": repr(world)} | facts, ranking=result.to_frame()
     )
-    if json:
-        print_json(as_json())
-    else:
-        print(result)
     outputs.table(result.curves, lambda: as_json(curves=result.curves()))
     outputs.show(result)
+    outputs.tell(as_json() if json else result)
 
 
 def _study(world: "Environment", policies: Any = (), sweep: Any = (), **size: Any) -> "Comparison":

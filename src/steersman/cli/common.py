@@ -19,7 +19,3 @@ Report = Annotated[Path | None, Option(help="Write a self-contained .html page, 
 
 def note(text: str) -> None:
     print(f"note: {printable(text)}", file=sys.stderr)
-
-
-def print_json(text: bytes) -> None:
-    sys.stdout.buffer.write(text)

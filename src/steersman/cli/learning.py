@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import steersman as st
-from steersman.cli.common import Json, Out, Plot, Seed, note, print_json
+from steersman.cli.common import Json, Out, Plot, Seed, note
 from steersman.cli.flags import (
     Horizon,
     Minimize,
@@ -49,7 +49,8 @@ def rollout(
         cut = log["episode"].n_unique() - int(log["terminated"].sum())
         as_json = partial(export.with_frames, {"seed": seed}, steps=log)
         outputs.table(lambda: log, as_json, f"{len(log):,} steps")
-        note(f"{cut:,} episodes were cut off")
+        outputs.notes.append(f"{cut:,} episodes were cut off")
+        outputs.tell()
     else:
         export.WRITERS[".csv"](log, sys.stdout.buffer)
 
@@ -89,23 +90,21 @@ def estimate(
     test = markov.of_log(steps, 0)
     for text in model.notes:
         note(text)
-    if json:
-        facts = {
-            "states": model.n_states,
-            "markov_p_value": test.p_value,
-            "history_matters_in": test.states,
-        }
-        print_json(export.with_frames(facts, outcomes=model.to_frame()))
-    else:
-        print(learning.estimate_summary(model, test))
     if out:
         model.save(out)
-        lost = saving.losses(model, out)
-        note(
-            f"wrote {out}"
-            + (f", which does not hold {', or '.join(lost)}; .npz does" if lost else "")
+        lost = ", or ".join(saving.losses(model, out))
+        outputs.notes.append(
+            f"wrote {out}" + f", which does not hold {lost}; .npz does" * bool(lost)
         )
     outputs.picture(model.plot)
+    if not json:
+        return outputs.tell(learning.estimate_summary(model, test))
+    facts = {
+        "states": model.n_states,
+        "markov_p_value": test.p_value,
+        "history_matters_in": test.states,
+    }
+    return outputs.tell(export.with_frames(facts, outcomes=model.to_frame()))
 
 
 @taking(reading)
@@ -166,6 +165,6 @@ def learn(
         result = st.learn(source, method, **common, **own)
         facts = {"method": result.method, "loss": result.loss, "curve": result.curve.tolist()}
     as_json = partial(export.with_frames, facts, table=result.to_frame())
-    print_json(as_json()) if json else print(result)
     outputs.table(result.to_frame, as_json)
     outputs.show(result)
+    outputs.tell(as_json() if json else result)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from steersman.cli.common import Json, Plot, Report, Seed, note, print_json
+from steersman.cli.common import Json, Plot, Report, Seed, note
 from steersman.cli.outputs import Outputs
 from steersman.core.errors import InputError, listed, quoted
 
@@ -83,8 +83,8 @@ def status(
     outputs = Outputs({"store": store}, plot=plot, report=report)
     with _opened(store, name) as agent:
         found = agent._status()
-    print_json(with_frames({"name": name}, arms=found.to_frame())) if json else print(found)
     outputs.show(found)
+    outputs.tell(with_frames({"name": name}, arms=found.to_frame()) if json else found)
 
 
 @live.command()
@@ -103,6 +103,7 @@ def export(
     outputs = Outputs({"store": store}, out)
     with _opened(store, name) as agent:
         outputs.table(log, lambda: agent.to_json().encode())
+    outputs.tell()
 
 
 def assess(
@@ -150,14 +151,13 @@ def assess(
     else:
         aim = _parsed(target, "--target") if target[:1] == "{" else target
         found = bandits.assess(source, aim, **options)
+    outputs.show(found)
     if as_json:
         keys = "rows", "effective_size", "identified", "trustworthy", "doubt", "notes"
         ranges = ("reward", "logged") if replay else ("ips", "snips", "dr", "logged")
         facts = {key: getattr(found, key) for key in keys}
-        print(json.dumps(facts | {key: getattr(found, key)._asdict() for key in ranges}))
-    else:
-        print(found)
-    outputs.show(found)
+        found = json.dumps(facts | {key: getattr(found, key)._asdict() for key in ranges})
+    outputs.tell(found)
 
 
 def _opened(store: str, name: str) -> "Agent":

@@ -40,18 +40,18 @@ def explain(
     loaded = load(model, flags)
     if state is None:
         loaded = loaded.with_reward(reward) if reward or plot else loaded
-        print(explanation.description(loaded, until or None))
         outputs.picture(loaded.plot)
+        outputs.tell(explanation.description(loaded, until or None))
         return
     loaded, solution = loaded.with_reward(reward), None
     loaded.states.index(state)  # so that a slip costs no solve
     if discount is not None or until:
         solution = st.solve(loaded, discount, until=until or None, minimize=minimize, progress=True)
-    print(explanation.equation(loaded, state, solution))
     if solution:
         outputs.picture(partial(solution.plot_backup, state, action))
     else:
-        note("with --discount, the values are filled in too")
+        outputs.notes.append("with --discount, the values are filled in too")
+    outputs.tell(explanation.equation(loaded, state, solution))
 
 
 @taking(reading)

@@ -1,7 +1,12 @@
-"""The files that a verb writes. Their names are checked first, so that a slip costs no work."""
+"""The files that a verb writes.
+
+Their names are checked first, so that a slip costs no work. They are written before anything is
+printed, so that a closed pipe loses none.
+"""
 
 import hashlib
 import shlex
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
@@ -10,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from steersman.cli.common import note
 from steersman.core.errors import InputError, printable
-from steersman.core.files import checked_suffix
+from steersman.core.files import checked_suffix, file_and_sheet
 
 if TYPE_CHECKING:
     import polars as pl
@@ -33,6 +38,7 @@ class Outputs:
         from steersman.views import export, page
 
         self._inputs, self._out, self._plot, self._report = inputs, out, plot, report
+        self.notes: list[str] = []
         for path, suffixes in (out, export.SUFFIXES), (plot, page.PICTURES), (report, page.REPORTS):
             if path:
                 checked_suffix(unless_an_input(path, inputs), suffixes)
@@ -44,14 +50,14 @@ class Outputs:
 
         if self._out:
             export.write(self._out, frame, as_json)
-            note(f"wrote {what} to {self._out}" if what else f"wrote {self._out}")
+            self.notes.append(f"wrote {what} to {self._out}" if what else f"wrote {self._out}")
 
     def picture(self, *panels: Callable[..., object]) -> None:
         from steersman.views.page import write_plot
 
         if self._plot:
             write_plot(panels, self._plot)
-            note(f"wrote {self._plot}")
+            self.notes.append(f"wrote {self._plot}")
 
     def show(self, result: "Shown") -> None:
         """Its pictures, and its report."""
@@ -59,14 +65,24 @@ class Outputs:
             self.picture(*result._page().panels().values())
         if self._report:
             result._page().write_report(self._report, list(self._provenance()))
-            note(f"wrote {self._report}")
+            self.notes.append(f"wrote {self._report}")
+
+    def tell(self, answer: object = None) -> None:
+        """Print the answer, as it is if it is bytes, and then say what was written."""
+        if isinstance(answer, bytes):
+            sys.stdout.buffer.write(answer)
+        elif answer is not None:
+            print(answer)
+        sys.stdout.flush()
+        for text in self.notes:
+            note(text)
 
     def _provenance(self) -> Iterator[tuple[str, str]]:
         # A store's URL may hold a password.
         words = ["postgresql://…" if "://" in word else word for word in ARGUMENTS.get()]
         yield "Command", printable(shlex.join(["steersman", *words]))
         for name, source in self._inputs.items():
-            if source and (path := Path(source)).is_file() and name != "store":
+            if source and (path := file_and_sheet(source)[0]).is_file() and name != "store":
                 with path.open("rb") as stream:
                     digest = hashlib.file_digest(stream, "sha256").hexdigest()
                 about = f"{path.stat().st_size:,} bytes, with SHA-256 {digest}"
@@ -76,6 +92,6 @@ class Outputs:
 def unless_an_input(out: Path, inputs: Mapping[str, Any]) -> Path:
     for name, source in inputs.items():
         with suppress(OSError):
-            if source and out.samefile(source):
+            if source and out.samefile(file_and_sheet(source)[0]):
                 raise InputError(f"the output would overwrite the {name}, {out}")
     return out

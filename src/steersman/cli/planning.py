@@ -3,15 +3,14 @@
 The library is imported inside the functions, so that `--help` need not wait for it.
 """
 
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import steersman as st
-from steersman.cli.common import note, print_json
+from steersman.cli.common import note
 from steersman.cli.flags import (
     Horizon,
     Policy,
@@ -36,7 +35,9 @@ def solve(
     model: Source,
     against: Annotated[
         str | None,
-        Option(metavar="POLICY", help="Compare with this policy: uniform, or a table."),
+        Option(
+            metavar="POLICY", help="Compare with this policy: uniform, a table, or BOOK.xlsx#SHEET."
+        ),
     ] = None,
     cautious: Annotated[
         int | None,
@@ -112,19 +113,18 @@ def _run(source: str, planner: Callable[..., "st.Solution"], flags: dict[str, An
 
     inputs = {name: flags.get(name) for name in ("policy", "start", "terminal_values")}
     outputs = Outputs({"model": source} | inputs, flags["out"], flags["plot"], flags["report"])
-    solution, contrast = _solved(load(source, flags), planner, flags)
-    _print(solution, contrast, flags)
+    try:
+        solution, contrast = _solved(load(source, flags), planner, flags)
+    except NotConverged as error:  # its bounds hold, but it should overwrite no file
+        outputs.tell(to_json(error.solution) if flags["json"] else error.solution)
+        raise
+    result, as_json = contrast or solution, partial(to_json, solution, contrast)
     lots = flags.get("cautious") is not None  # a table by state could not hold its chances
-    frame = solution.q_frame if lots else (contrast or solution).to_frame
-    outputs.table(
-        frame, partial(to_json, solution, contrast), f"{solution.model.n_states:,} states"
-    )
-    if flags["out"] and solution.model.actions and solution.evaluated is None:
-        if flags.get("horizon"):
-            note("its actions are those of the first step; with k steps left, use --horizon k")
-        if flags.get("epsilon") or flags.get("temperature"):
-            note("its actions are the preferred ones; the policy also explores")
-    outputs.show(contrast or solution)
+    frame = solution.q_frame if lots else result.to_frame
+    outputs.table(frame, as_json, f"{solution.model.n_states:,} states")
+    outputs.notes += _remarks(solution, flags)
+    outputs.show(result)
+    outputs.tell(as_json() if flags["json"] else result)
 
 
 def _solved(
@@ -132,27 +132,23 @@ def _solved(
 ) -> tuple["st.Solution", "Contrast | None"]:
     keywords = {name: flags[name] for name in ("minimize", "tol", "rtol")} | {"progress": True}
     other = None
-    try:
-        if flags.get("against"):  # first, so that a slip in its table costs no solve
-            plain = flags | {"method": None, "record": None, "epsilon": None}
-            other = _planner(st.evaluate, plain)(model, policy=flags["against"], **keywords)
-        solution = planner(model, **keywords)
-    except NotConverged as error:
-        _print(error.solution, None, flags)  # its bounds hold, but it should overwrite no file
-        raise
+    if flags.get("against"):  # first, so that a slip in its table costs no solve
+        plain = flags | {"method": None, "record": None, "epsilon": None}
+        other = _planner(st.evaluate, plain)(model, policy=flags["against"], **keywords)
+    solution = planner(model, **keywords)
     policy = (other or solution).evaluated
     for text in () if policy is None else policy.notes:
         note(text)
     return solution, None if other is None else solution.against(other)
 
 
-def _print(solution: "st.Solution", contrast: "Contrast | None", flags: dict[str, Any]) -> None:
-    from steersman.views import export, page
+def _remarks(solution: "st.Solution", flags: dict[str, Any]) -> Iterator[str]:
+    from steersman.views.page import PRINTED_ROWS
 
-    if flags["json"]:
-        print_json(export.to_json(solution, contrast))
-    else:
-        print(contrast or solution)
-    sys.stdout.flush()
-    if solution.model.n_states > page.PRINTED_ROWS and not (flags["json"] or flags["out"]):
-        note("--out FILE or --json gives every state")
+    if solution.model.n_states > PRINTED_ROWS and not (flags["json"] or flags["out"]):
+        yield "--out FILE or --json gives every state"
+    if flags["out"] and solution.model.actions and solution.evaluated is None:
+        if flags.get("horizon"):
+            yield "its actions are those of the first step; with k steps left, use --horizon k"
+        if flags.get("epsilon") or flags.get("temperature"):
+            yield "its actions are the preferred ones; the policy also explores"

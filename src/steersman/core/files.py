@@ -37,6 +37,13 @@ def read_bytes(path: Path) -> bytes:
     raise too_large(path)
 
 
+def file_and_sheet(source: str | os.PathLike[str]) -> tuple[Path, str | None]:
+    """book.xlsx#Today names a sheet, unless a file has that very name."""
+    path = os.path.expanduser(source)  # noqa: PTH111, as Path's fails on Excel's ~$name
+    named = re.fullmatch(r"(?i)(.*\.(?:xls[xmb]?|ods))#(.+)", path)
+    return (Path(named[1]), named[2]) if named and not Path(path).exists() else (Path(path), None)
+
+
 def too_large(path: Path | str) -> InputError:
     return InputError(f"{path}: holds more than the limit of {MAX_BYTES >> 30} GiB")
 

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from steersman.core.arrays import Floats, Integers, first
+from steersman.core.arrays import Floats, first
 from steersman.core.checks import one_or_many
-from steersman.core.errors import InputError, listed, quoted
+from steersman.core.errors import InputError, listed
 from steersman.core.tables import Column, Table, read_table
 from steersman.formats.columns import (
     ACTION,
@@ -24,6 +22,7 @@ from steersman.formats.columns import (
     optional,
     reward_column,
 )
+from steersman.formats.typos import refuse_typos
 from steersman.models.draft import NO_ACTIONS, Draft, Outcomes
 from steersman.models.model import MDP, MRP
 from steersman.models.names import Names
@@ -61,7 +60,7 @@ def read_model(
         actions = Names("action", tuple(found))
     probability, reward = table.numbers("probability", default=1.0), table.numbers(paid)
     meant = [states.find(name) for name in [*terminal, start] if name is not None]
-    _refuse_typos(table, states, state, successor, meant)
+    refuse_typos(table, states, state, successor, meant)
 
     draft = Draft.of_outcomes(
         states, actions, (state, action, successor, probability, reward), table.place
@@ -103,35 +102,6 @@ def _refuse_several_models(table: Table) -> None:
             raise table.error(
                 row,
                 f"the idoutcome column tells {len(versions)} models apart; keep the rows of one",
-            )
-
-
-def _refuse_typos(
-    table: Table, states: Names, state: Integers, successor: Integers, meant: list[int | None]
-) -> None:
-    """A state that is never left, or never entered, and is all but spelt as another one."""
-    if not isinstance(states[0], str):
-        return
-    plain = pl.Series(list(states)).str.normalize("NFKC").str.to_lowercase()
-    plain = plain.str.replace_all("[‘’′]", "'").str.replace_all(r"(\d)\s+(\d)", "$1|$2")
-    plain = plain.str.replace_all(r"[\s\p{Cf}]", "").str.replace(r"(.)(\.0*|,0+)$", "$1")
-    left, entered = (np.bincount(codes, minlength=len(states)) > 0 for codes in (state, successor))
-    alike = defaultdict(list)
-    for s in plain.is_duplicated().arg_true():
-        alike[plain[s]].append(s)
-    for group in alike.values():
-        for s in sorted(set(group).difference(meant), key=lambda s: (left[s], s)):
-            if left[s] and entered[s]:
-                continue
-            row = first((state if left[s] else successor) == s)
-            name, other = quoted(states[s]), quoted(states[group[group[0] == s]])
-            symptom, escape = (
-                ("is never entered", "start") if left[s] else ("has no rows", "terminal")
-            )
-            raise table.error(
-                row,
-                f"state {name} {symptom}, and looks like a typo for {other};"
-                f" if it is not, name it in {escape}= (--{escape})",
             )
 
 

@@ -20,7 +20,7 @@ from steersman.models.policy import Policy
 
 _COLUMNS = (
     STATE,
-    ACTION._replace(aliases=f"{ACTION.aliases} policy best_action"),
+    ACTION._replace(aliases=f"{ACTION.aliases} policy best_action current_action current_policy"),
     optional(PROBABILITY._replace(aliases=f"{PROBABILITY.aliases} share weight")),
     foreign(NEXT_STATE),
 )

@@ -185,8 +185,8 @@ def _listed(mdp: MDP, policy: Any) -> tuple[Integers, Integers, Floats]:
     n, width = mdp.n_states, len(mdp.actions)
     if isinstance(policy, str) or not hasattr(policy, "__len__") or len(policy) != n:
         raise InputError(
-            f"a policy is 'uniform', a mapping, a table, or a list with an entry for each of the"
-            f" {n} states, not {quoted(policy)}"
+            f"a policy is 'uniform', a table's file or FILE#SHEET, a mapping, or a list with an"
+            f" entry for each of the {n} states, not {quoted(policy)}"
         )
     if isinstance(policy[0], list | np.ndarray):
         chances = as_floats(policy, "a policy's chances")

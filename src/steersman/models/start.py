@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from steersman.core.arrays import Floats, as_floats, first, frozen
 from steersman.core.errors import InputError, quoted
+from steersman.core.files import file_and_sheet
 from steersman.models.names import Names
 from steersman.models.rows import SUM_TOLERANCE
 
@@ -54,5 +54,5 @@ def normalised(states: Names, chances: Floats) -> Floats:
 def is_table(source: object) -> bool:
     """Whether this is a data frame, or is meant as the path of a file."""
     if isinstance(source, str):
-        return Path(source).suffix[1:2].isalpha() or os.path.exists(source)  # noqa: PTH110
+        return file_and_sheet(source)[0].suffix[1:2].isalpha() or os.path.exists(source)  # noqa: PTH110
     return isinstance(source, os.PathLike) or hasattr(type(source), "columns")

@@ -59,15 +59,23 @@ class Contrast(Shown):
         return SAFETY * (self.solution.error_bound + self.other.error_bound + UNIT * size)
 
     @cached_property
-    def to_change(self) -> Mask:
-        """The states in which the other policy may take an action that is surely not the best."""
-        model, given = self.solution.model, self.other.policy
-        assert given is not None
-        worse = (given.probabilities > 0) & ~self.solution.is_best
-        return frozen(np.bincount(model.pair_states[worse], minlength=model.n_states) > 0)
+    def differs(self) -> Mask:
+        """For each state, whether the other policy acts otherwise, ties with an optimum aside."""
+        ours, theirs, model = self.solution.policy, self.other.policy, self.solution.model
+        assert ours is not None
+        assert theirs is not None
+        going = ~self.solution.criterion.ends(model)[model.pair_states]
+        pairs = going & (theirs.probabilities > ours.probabilities)
+        # At γ = 1 a policy can lose on tied actions alone, by never arriving.
+        worse = pairs & ~self.solution.is_best
+        if self.solution.evaluated is None and (
+            worse.any() or self.improvements.max() <= self.error_bound
+        ):
+            pairs = worse
+        return frozen(np.bincount(model.pair_states[pairs], minlength=model.n_states) > 0)
 
     def to_frame(self) -> pl.DataFrame:
-        """The solution's frame, with the columns given_value, given_action and improvement."""
+        """The solution's frame, with other_value, other_action, improvement and differs."""
         from steersman.views.frames import contrast_frame
 
         return contrast_frame(self)

@@ -42,3 +42,8 @@ def style_for(values: Floats, error: float) -> str:
 def rounded_up(bound: float) -> str:
     """Two digits that are still a bound."""
     return f"{float(decimal.Context(2, decimal.ROUND_CEILING).create_decimal(bound)):.1e}"
+
+
+def brief(value: float) -> str:
+    """About six digits, as a person would write them."""
+    return f"{value:z,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:z,.6g}"

@@ -48,7 +48,7 @@ def to_json(solution: Solution, contrast: Contrast | None = None) -> bytes:
         }
         facts["sampling_interval"] = None if interval is None else [interval.low, interval.high]
     if contrast:
-        facts["given_start_value"] = contrast.other.start_value
+        facts["other_start_value"] = contrast.other.start_value
         facts["start_improvement"] = contrast.start_improvement
         facts["improvement_error_bound"] = contrast.error_bound
     return with_frames(facts, states=(contrast or solution).to_frame())

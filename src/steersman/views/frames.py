@@ -44,8 +44,10 @@ def solution_frame(solution: Solution) -> pl.DataFrame:
 
 
 def contrast_frame(contrast: Contrast) -> pl.DataFrame:
-    given = solution_frame(contrast.other).select(given_value="value", given_action="action")
-    return solution_frame(contrast.solution).with_columns(*given, improvement=contrast.improvements)
+    other = solution_frame(contrast.other).select(other_value="value", other_action="action")
+    return solution_frame(contrast.solution).with_columns(
+        *other, improvement=contrast.improvements, differs=contrast.differs
+    )
 
 
 def q_frame(solution: Solution) -> pl.DataFrame:

@@ -69,7 +69,9 @@ def learnt_page(learnt: Learnt) -> Page:
     table = Listing(["state", "action", "q", "visits"], len(frame), row, right=[2, 3])
     answer = f"The policy's loss is {facts[-1][1]}."
     sketch = ["Reward of an episode", *drawn]
-    return Page("A learnt policy", answer, facts, table, lambda: {"Learning": learnt.plot}, sketch)
+    return Page(
+        "A learnt policy", answer, facts, table, lambda: {"Learning": learnt.plot}, sketch=sketch
+    )
 
 
 def prediction_frame(prediction: Prediction) -> pl.DataFrame:

@@ -16,6 +16,19 @@ from steersman.core.errors import printable
 from steersman.core.threads import before_using_polars
 from steersman.views.page import Listing, Page
 
+CONFOUNDED = "each arm's mean is over the contexts that it was given; compare arms with assess"
+STATUS_GUIDE = (
+    "Each arm's true mean reward is within its interval with 95% confidence. The curves and the"
+    " chance to be best start from no opinion, and take the arms not to change over time."
+)
+ASSESSMENT_GUIDE = (
+    "The target is the policy that was judged. Each logged reward is weighted by how much likelier"
+    " the target is to choose that arm than the log was. IPS is the mean of weight × reward. SNIPS"
+    " divides by the mean weight, which is steadier, and is the one quoted above. Doubly robust"
+    " starts from a prediction of the reward. Replay keeps the rows where a learning policy chose"
+    " as the log did. Brackets hold 95% intervals."
+)
+
 _SCHEMA: dict[str, Any] = {
     "id": int,
     "time": float,
@@ -71,19 +84,23 @@ def status_page(status: Status) -> Page:
         ("Decisions", f"{decisions:,}, of which {status.awaited.sum():,.0f} await a reward"),
     ]
     answer = "There are too few rewards to say which arm is best."
-    if status.pulls.any() and (chance := status.chance_best.max()) > 0:
+    if status.contextual:
+        facts.append(("Beware", CONFOUNDED))
+        answer = f"The best arm depends on the context, and {CONFOUNDED}."
+    elif status.pulls.any() and (chance := status.chance_best.max()) > 0:
         best = printable(status.arms[status.chance_best.argmax()])
         answer = f"{best} is the likeliest to be the best arm, with a chance of {chance:.1%}."
     table = Listing.of(titles, rows, range(1, len(titles)))
     given = [(key.title(), str(status.facts[key])) for key in ("seed", "default", "wait")]
     panels = {"Posteriors": status.plot}
-    return Page("A live bandit", answer, facts, table, lambda: panels, inputs=given)
+    return Page("A live bandit", answer, facts, table, lambda: panels, STATUS_GUIDE, inputs=given)
 
 
 def assessment_page(found: Weighted) -> Page:
+    worth = f", worth {found.effective_size:,.1f} of the target's own"
     facts = [
         ("Target", printable(found.target)),
-        ("Rows", f"{found.rows:,}, worth {found.effective_size:,.1f} of the target's own"),
+        ("Rows", f"{found.rows:,}" + worth * found.identified),
         *([("Beware", found.doubt)] if found.doubt else []),
         *((name, str(estimate)) for name, estimate in found.estimates.items()),
         ("As logged", str(found.logged)),
@@ -96,7 +113,14 @@ def assessment_page(found: Weighted) -> Page:
     answer = (
         f"This log cannot be trusted to judge the target: {found.doubt}." if found.doubt else answer
     )
-    return Page("A policy judged on a log", answer, facts, None, lambda: {"Estimates": found.plot})
+    return Page(
+        "A policy judged on a log",
+        answer,
+        facts,
+        None,
+        lambda: {"Estimates": found.plot},
+        ASSESSMENT_GUIDE,
+    )
 
 
 def _json(arms: Iterable[Any]) -> str:

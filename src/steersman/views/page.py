@@ -64,6 +64,7 @@ class Page:
     facts: Facts
     rows: Listing | None
     panels: Callable[[], Panels]  # Matplotlib is slow to import, so they wait to be asked for
+    guide: str = ""  # how to read a report, for someone who did not make it
     sketch: Sequence[str] = ()  # a chart in text, where there can be no pictures
     inputs: Facts = ()  # what else a report needs, for the result to be reproduced
 

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 CURVES = "reward", "reward_se", "optimal", "optimal_se", "regret", "regret_se"
 MAX_ARMS_SHOWN = 30
+GUIDE = (
+    "Regret is the reward that a policy missed in a run, so less is better. Every policy met the"
+    " same problems. Each ± and each band is a 95% interval for the mean of the runs."
+)
 
 
 def curves_frame(result: Result, **labels: Any) -> pl.DataFrame:
@@ -69,7 +73,7 @@ def study_page(study: Comparison) -> Page:
     panels = {caption: partial(study.plot, kind) for caption, kind in kinds.items()}
     title = "Bandit policies compared" if ranked else "A parameter study"
     given = [(printable(name), printable(result.policy)) for name, result in study.items()]
-    return Page(title, _verdict(study), facts, table, lambda: panels, inputs=given)
+    return Page(title, _verdict(study), facts, table, lambda: panels, GUIDE, inputs=given)
 
 
 def _verdict(study: Comparison) -> str:

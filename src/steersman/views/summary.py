@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,57 +17,66 @@ from steersman.models.model import MDP
 from steersman.planning.average import Average
 from steersman.planning.contrast import Contrast
 from steersman.planning.solution import Solution
-from steersman.views.digits import number_style, relative_error, rounded_up, style_for
+from steersman.views.digits import brief, number_style, relative_error, rounded_up, style_for
 from steersman.views.page import Listing, Page, Panels
 
 MAX_NAMES = 8
+GUIDE = (
+    "A state's value is what can be expected from there on, and the start value is its mean over"
+    " where the process starts. The error bound covers all of the arithmetic, but not any doubt"
+    " about the model's own numbers."
+)
 
 
 def solution_page(solution: Solution) -> Page:
     style, optimal = number_style(solution), solution.model.actions and solution.evaluated is None
     facts = [*about_model(solution.model), *_about_answer(solution, style)]
-    value = _give_or_take(solution, solution.start_value, solution.error_bound, style)
-    answer = f"The {dict(facts)['Values']}, is {value} ({start(solution.model)})."
+    sure = f"proven to within {rounded_up(solution.error_bound)} before rounding"
+    sure = sure if solution.model.counts is None else "in a model that is only an estimate"
+    meaning = dict(facts)["Values"].replace(", at discount", " at discount")
+    answer = f"The {meaning} is {brief(solution.start_value)} ({start(solution.model)}), {sure}."
     title = "The best policy" if optimal else "The values of the states"
-    return Page(title, answer, facts, _state_rows(solution, style), partial(_panels, solution))
+    rows = _state_rows(solution, style)
+    return Page(title, answer, facts, rows, partial(_panels, solution), GUIDE)
 
 
 def contrast_page(contrast: Contrast) -> Page:
     solution, other, page = contrast.solution, contrast.other, solution_page(contrast.solution)
-    style, model = number_style(solution), solution.model
-    better = _give_or_take(solution, contrast.start_improvement, contrast.error_bound, style)
-    facts = [
-        *page.facts,
-        ("Given policy", f"has the start value {other.start_value:{style}}"),
-        ("Improvement", better),
-        ("Change it in", some_states(model, contrast.to_change) or "no state"),
-    ]
+    style, better = number_style(solution), contrast.start_improvement
+    differing = np.flatnonzero(contrast.differs)
 
     def row(s: int) -> list[str]:
         ours, theirs = (_state_row(x, s, style) for x in (solution, other))
-        return [*ours[:2], ours[-2], theirs[1], theirs[-2], format(contrast.improvements[s], style)]
+        improvement, change = (
+            format(contrast.improvements[s], style),
+            "yes" * bool(contrast.differs[s]),
+        )
+        return [*ours[:2], ours[-2], theirs[1], theirs[-2], improvement, change]
 
-    titles = "state", "value", "action", "given value", "given action", "improvement"
-    changes = count(int(contrast.to_change.sum()), "state")
-    answer = (
-        f"{page.answer} That is {better} better than the given policy, which errs in {changes}."
+    changes = [f"{cells[0]}: {cells[4]} → {cells[2]}" for cells in map(row, differing[:MAX_NAMES])]
+    facts = [
+        *page.facts,
+        ("Other policy", f"has the start value {other.start_value:{style}}"),
+        (
+            "Improvement",
+            f"{better:{style}}, with the error bound {rounded_up(contrast.error_bound)}",
+        ),
+        ("Changes", _some(changes, len(differing), "; ") or "none"),
+    ]
+    share = (
+        f" ({abs(better / other.start_value):.1%})" if 0 < abs(other.start_value) < math.inf else ""
     )
-    return Page(
-        f"{page.title}, against a given one",
-        answer,
-        facts,
-        Listing(titles, model.n_states, row, right=(1, 3, 5)),
-        lambda: {**page.panels(), "Improvement": contrast.plot},
-    )
-
-
-def _give_or_take(solution: Solution, value: float, error: float, style: str) -> str:
-    """The margin also covers the digits that are not shown."""
-    text = format(value, style)
-    if solution.model.counts is not None:
-        return f"{text} in the estimated model"
-    return (
-        f"{text} ± {rounded_up(error + abs(float(text) - value))}" if math.isfinite(value) else text
+    verdict = f"{brief(abs(better))}{share} {'better' if better > 0 else 'worse'} than"
+    verdict = "the same as" if abs(better) <= contrast.error_bound else verdict
+    titles = "state", "value", "action", "other value", "other action", "improvement", "change"
+    return replace(
+        page,
+        title=f"{page.title}, against another",
+        answer=f"{page.answer} That is {verdict} under the other policy, which differs in"
+        f" {count(len(differing), 'state')}.",
+        facts=facts,
+        rows=Listing(titles, solution.model.n_states, row, right=(1, 3, 5)),
+        panels=lambda: {"Improvement": contrast.plot, **page.panels()},
     )
 
 
@@ -97,7 +107,9 @@ def _about_answer(solution: Solution, style: str) -> Iterable[tuple[str, str]]:
     yield "Values", f"{goal}{_meaning(solution, under)}"
     for title, states in ("Target", criterion.target), ("Avoiding", criterion.avoid):
         if states is not None:
-            yield title, some_states(model, states) or "no state"
+            labels = [name for name, mask in model.labels.items() if np.array_equal(mask, states)]
+            named = f"{printable(labels[0])}: " if labels else ""
+            yield title, named + (some_states(model, states) or "no state")
     if criterion.rule.epsilon:
         yield "Exploring", f"ε-greedy, with ε = {criterion.rule.epsilon:g}"
     if criterion.rule.temperature:
@@ -201,9 +213,9 @@ def some_states(model: Model, states: Mask) -> str:
     return _some([model.states[s] for s in listed[:MAX_NAMES]], len(listed))
 
 
-def _some(names: Sequence[Any], total: int) -> str:
+def _some(names: Sequence[Any], total: int, between: str = ", ") -> str:
     more = f" and {total - MAX_NAMES:,} more" if total > MAX_NAMES else ""
-    return ", ".join(map(printable, names[:MAX_NAMES])) + more
+    return between.join(map(printable, names[:MAX_NAMES])) + more
 
 
 def count(n: int, thing: str) -> str:

@@ -25,7 +25,7 @@ from steersman.bandits.live.store import Store
 from steersman.bandits.policy import Policy
 from steersman.core import checks
 from steersman.core.compiled import read
-from steersman.core.errors import InputError, quoted
+from steersman.core.errors import InputError, listed, quoted
 from steersman.core.streams import checked_seed
 
 if TYPE_CHECKING:
@@ -322,6 +322,8 @@ class Agent:
                 return found[1]
             if not can_create:
                 cure = "a new one needs a policy and arms"
+                if names := store.names():
+                    cure = f"name= (--name) may be {listed(names)}, and {cure}"
                 raise InputError(f"{store.title} has no such agent; {cure}")
             self._save(store)
             return None

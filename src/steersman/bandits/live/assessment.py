@@ -216,7 +216,8 @@ def _in_words(target: Any) -> str:
     if isinstance(target, Player):
         return f"{target.policy}, as trained"
     if callable(target):
-        return f"the function {getattr(target, '__name__', type(target).__name__)}"
+        name = getattr(target, "__name__", "")
+        return f"the function {name}" if name.isidentifier() else "a function of the context"
     if isinstance(target, Mapping):
         return quoted(dict(target), 200)
     return str(target) if np.ndim(target) == 0 else "the given chances"

@@ -22,6 +22,8 @@ class Status(Shown):
     """From flat priors: a Beta if every reward is 0 or 1, and otherwise Student's t."""
 
     def __init__(self, facts: Facts, tallies: Floats, first: float) -> None:
+        # Each arm then had contexts of its own, so a higher mean need not be a better arm.
+        self.contextual = bool(facts["features"])
         self.facts, self.arms, self.active = facts, facts["arms"], np.array(facts["active"])
         self.pulls, total, squares, others, self.awaited = tallies
         with np.errstate(all="ignore"):
@@ -33,7 +35,7 @@ class Status(Shown):
             )
             known = not others.any() or (self.pulls[self.active] > 1).all()
             self.chance_best = self.mean * math.nan
-            if known and self.active.any():
+            if known and self.active.any() and not self.contextual:
                 self.chance_best = self.belief.chance_of_best(self.active)
 
     def to_frame(self) -> pl.DataFrame:

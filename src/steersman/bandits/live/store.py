@@ -78,6 +78,10 @@ class Store:
             return revision, json.loads(state), bytes(memory)
         return None
 
+    def names(self) -> list[str]:
+        """Of all the agents in the store."""
+        return [name for (name,) in self._run("SELECT name FROM steersman_agent ORDER BY name")]
+
     def save(self, revision: int, state: dict[str, Any], memory: bytes) -> None:
         self._run(
             "INSERT INTO steersman_agent VALUES (?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET"

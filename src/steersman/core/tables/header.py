@@ -59,10 +59,11 @@ class Header:
         return {name: position for name, (position,) in self.found.items()}
 
     def lacks(self, names: list[str], place: str) -> InputError:
+        cure = "; rename a column or, for a model or its steps, use columns= (--columns NAME=YOURS)"
+        cure *= not all("(named " in name for name in names)
         return InputError(
             f"{place}: there is no column for {' or '.join(names)} among"
-            f" {listed(filter(None, self.cells)) or 'its empty cells'}; rename a column, or"
-            " map the names with columns= (--columns NAME=YOURS)"
+            f" {listed(filter(None, self.cells)) or 'its empty cells'}{cure}"
         )
 
     @property

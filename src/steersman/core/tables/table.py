@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ import polars as pl
 
 from steersman.core.arrays import Floats, Integers, Mask
 from steersman.core.errors import InputError, listed, quoted
-from steersman.core.files import read_bytes
+from steersman.core.files import file_and_sheet, read_bytes
 from steersman.core.tables.cells import Cells, frame_cells, parquet_cells
 from steersman.core.tables.header import Column, Schema
 from steersman.core.tables.numbers import parse_numbers
@@ -37,14 +36,14 @@ def read_table(
         return Table(frame_cells(source, schema), schema)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a table must be a data frame or a file's path, not {quoted(source)}")
-    path = Path(os.path.expanduser(source))  # noqa: PTH111, as Path's fails on Excel's ~$name
+    path, named = file_and_sheet(source)
     data = read_bytes(path)
     if data.startswith(b"PAR1"):
         return Table(parquet_cells(data, schema, str(path)), schema)
     if data.startswith(_WORKBOOK_MARKS):
         from steersman.core.tables.workbook import workbook_cells
 
-        return Table(workbook_cells(data, schema, str(path), sheet), schema)
+        return Table(workbook_cells(data, schema, str(path), named or sheet), schema)
     from steersman.core.tables.delimited import text_cells
 
     return Table(text_cells(data, schema, str(path)), schema)

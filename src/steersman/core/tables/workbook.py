@@ -73,8 +73,8 @@ def _choose(book: fastexcel.ExcelReader, schema: Schema, source: str, wanted: st
     fitting = [sheet.name for sheet in sheets if not sheet.header.missing]
     if len(fitting) > 1:
         raise InputError(
-            f"{source}: the sheets {listed(fitting)} could each be meant; choose one with sheet="
-            " (--sheet)"
+            f"{source}: the sheets {listed(fitting)} could each be meant; choose one, as in"
+            f" {quoted(f'{source}#{fitting[0]}', 200)}"
         )
     return max(sheets, key=lambda sheet: sheet.header.fit)
 

@@ -68,7 +68,9 @@ def _action(solution: Solution, pair: int, depth: int, room: int = BRANCHES) -> 
     if depth and not solution.criterion.ends(model)[model.pair_states[pair]]:
         outcomes, rest = _likeliest(model, pair, room)
         for s, reward, p in outcomes:
-            edge = f"p = {p:.3g}" + f", r = {reward:z.5g}" * (solution.criterion.kind == "reward")
+            edge = f"p = {p:.3g}" + f", {'c' if model.costs else 'r'} = {reward:z.5g}" * (
+                solution.criterion.kind == "reward"
+            )
             node = _state(solution, s, depth - 1, LEAVES // len(outcomes))
             children.append(node._replace(edge=edge))
         children += [_Node(f"{len(rest):,} more outcomes", f"p = {sum(rest):.3g}")] * bool(rest)

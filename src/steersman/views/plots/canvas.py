@@ -20,7 +20,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from steersman.core.arrays import Floats
-from steersman.core.errors import printable
+from steersman.core.errors import InputError, printable, quoted
 
 P = ParamSpec("P")
 Style: TypeAlias = dict[str, Any]
@@ -45,6 +45,8 @@ def drawing(
             from matplotlib import pyplot
 
             ax = pyplot.subplots(layout="constrained")[1]
+        if not isinstance(ax, Axes):
+            raise InputError(f"this plot takes Matplotlib's axes there, not {quoted(ax)}")
         draw(ax, *args, **kwargs)
         _choose_fonts(ax)
         return ax
@@ -107,7 +109,8 @@ def whole_ticks(*axes: Axis) -> None:
 def name_rows(ax: Axes, names: Iterable[str]) -> None:
     """For things drawn at the heights 0, 1, …, from the top."""
     labels = list(names)
-    ax.set_yticks(range(len(labels)), labels, fontsize="medium" if len(labels) < 20 else "small")
+    room = 0.8 * ax.get_window_extent().height * 72 / ax.figure.dpi / max(len(labels), 1)
+    ax.set_yticks(range(len(labels)), labels, fontsize=min(room + 1, 10))
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.grid(False, axis="y")
 

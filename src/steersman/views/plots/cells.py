@@ -47,7 +47,7 @@ class Cells:
         palette = "viridis"
         if span is not None and low < 0 < high:
             palette, low, high = "RdBu_r", -max(-low, high), max(-low, high)
-        gap = high - low or abs(high) or 1.0
+        gap = max(high - low, 1e-3 * abs(high)) or 1.0  # so as not to magnify mere rounding
         colours = matplotlib.colormaps[palette].with_extremes(under="black", over="white")
         ends = np.isneginf(values).any() + 2 * np.isposinf(values).any()
         bar = {"label": label, "extend": ("neither", "min", "max", "both")[ends]}

@@ -32,6 +32,7 @@ def posteriors(ax: Axes, status: Status) -> None:
         status.chance_best.sum() > 0
     )
     remark += f"; the best {MAX_ARMS} of {len(order):,}" * (len(order) > MAX_ARMS)
+    remark += "\neach over its own contexts, so not to be compared" * status.contextual
     framed(ax, "mean reward", "", remark)
     chances = ("" if np.isnan(p) else f": {p:.1%}" for p in status.chance_best[arms])
     name_rows(ax, (literal(status.arms[arm]) + p for arm, p in zip(arms, chances, strict=True)))

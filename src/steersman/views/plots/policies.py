@@ -25,6 +25,7 @@ class Marks(NamedTuple):
     followed: Policy
     strength: Floats  # for each pair: its chance, or TIED
     faint: str  # what a weak mark means
+    when: str
 
 
 def marks(solution: Solution) -> Marks:
@@ -32,9 +33,14 @@ def marks(solution: Solution) -> Marks:
     mdp, chances = solution.policy.mdp, solution.policy.probabilities
     over = solution.criterion.ends(mdp)[mdp.pair_states]
     if solution.evaluated is not None or solution.criterion.rule != GREEDY:
-        return Marks(solution.policy, np.where(over, 0.0, chances), "less likely")
+        return Marks(solution.policy, np.where(over, 0.0, chances), "less likely", when(solution))
     strength = np.where(over, 0.0, np.maximum(chances, TIED * solution.is_best))
-    return Marks(solution.policy, strength, "as good")
+    return Marks(solution.policy, strength, "as good", when(solution))
+
+
+def when(solution: Solution) -> str:
+    steps = solution.criterion.horizon
+    return f"; at the first of {steps:,} steps" if steps else ""
 
 
 @drawing
@@ -64,6 +70,8 @@ def policy(ax: Axes, marked: Marks, place: Placed) -> None:
             ax.set_xlim(-0.5, len(names) - 0.5)
     else:
         _counts(ax, mdp.actions, np.bincount(actions, marked.followed.probabilities[pairs]))
+    if marked.when:
+        ax.set_title(marked.when[2:], loc="right", fontsize="small")
 
 
 def _levels(actions: Names, taken: Integers) -> tuple[Floats, list[str]]:

@@ -114,6 +114,7 @@ def _drifts(mdp: MDP, place: Placed) -> Floats:
     at[place.states] = place.at
     pairs = np.random.default_rng(0).choice(mdp.n_pairs, min(mdp.n_pairs, 2000), replace=False)
     P, drift = mdp.dynamics.matrix(pairs).tocoo(), np.zeros((len(mdp.actions), 2))
-    moves = np.nan_to_num(np.sign(at[P.col] - at[mdp.pair_states[pairs[P.row]]]))
+    moves = np.nan_to_num(at[P.col] - at[mdp.pair_states[pairs[P.row]]])
+    moves[abs(moves).max(1) > 2] = 0  # a jump, as off a cliff, says nothing of the way
     np.add.at(drift, mdp.pair_actions[pairs[P.row]], P.data[:, None] * moves)
     return drift

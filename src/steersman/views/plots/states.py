@@ -13,10 +13,11 @@ from steersman.core.arrays import Floats, Integers, Mask
 from steersman.core.errors import InputError
 from steersman.models.model import MDP
 from steersman.models.names import Names
+from steersman.planning.average import Average
 from steersman.planning.contrast import Contrast
 from steersman.planning.solution import Solution
 from steersman.planning.steps import v_from_q
-from steersman.views.digits import rounded_up
+from steersman.views.digits import brief, rounded_up
 from steersman.views.plots import canvas
 from steersman.views.plots.canvas import (
     MAX_NAMED,
@@ -27,7 +28,7 @@ from steersman.views.plots.canvas import (
 )
 from steersman.views.plots.cells import Cells, plane
 from steersman.views.plots.curves import closing_bounds
-from steersman.views.plots.policies import TIED, Marks, marks, policy
+from steersman.views.plots.policies import TIED, Marks, marks, policy, when
 from steersman.views.plots.positions import Compass, Placed, Position, compass, placed
 
 if TYPE_CHECKING:
@@ -56,11 +57,18 @@ def of_solution(ax: Axes | None, solution: Solution, kind: str, position: Positi
 
 
 def of_contrast(ax: Axes | None, contrast: Contrast, position: Position) -> Axes:
+    """Of many states that have only names, those that improve the most."""
     model, better, error = contrast.solution.model, contrast.improvements, contrast.error_bound
     numbers = np.where(abs(better) > error, better, 0.0), better - error, better + error
-    texts = "improvement on the given policy", error_remark(contrast.solution, error)
+    texts = "improvement on the other policy", error_remark(contrast.solution, error)
     valued = Valued(model.states, model.is_terminal, *numbers, *texts)
-    return _values(ax, valued, placed(model.states, model.is_terminal, position))
+    place = placed(model.states, model.is_terminal, position)
+    if not place.variables and model.n_states > MAX_NAMED:
+        most = np.argsort(-abs(better), kind="stable")[: 2 * MAX_NAMED // 3]
+        valued = valued._replace(remark=f"the largest {len(most)}; {valued.remark}")
+        place = Placed(most, place.at[most])
+    grid = compass(model, place)
+    return _grid_world(ax, valued, None, place, grid) if grid else _values(ax, valued, place)
 
 
 def of_prediction(ax: Axes | None, found: Prediction, position: Position) -> Axes:
@@ -90,9 +98,16 @@ def panels(solution: Solution, position: Position = None) -> dict[str, Callable[
 def _valued(solution: Solution) -> Valued:
     model, paid = solution.model, "cost" if solution.minimize or solution.model.costs else "reward"
     labels = {"reward": f"expected {paid}", "reach": "chance to reach", "average": f"{paid} a step"}
-    numbers = solution.values, solution.lower, solution.upper
-    label, remark = labels[solution.criterion.kind], error_remark(solution, solution.error_bound)
-    return Valued(model.states, model.is_terminal, *numbers, label, remark)
+    label, numbers = (
+        labels[solution.criterion.kind],
+        (solution.values, solution.lower, solution.upper),
+    )
+    remark = error_remark(solution, solution.error_bound)
+    if isinstance(solution, Average) and solution.lower.max() <= solution.upper.min():
+        bias, error = solution.bias, solution.bias_error
+        remark = f"the {label} is {solution.start_value:z.6g} from every state"
+        label, numbers = "bias", (bias, bias - error, bias + error)
+    return Valued(model.states, model.is_terminal, *numbers, label, remark + when(solution))
 
 
 def error_remark(solution: Solution, error: float) -> str:
@@ -102,19 +117,25 @@ def error_remark(solution: Solution, error: float) -> str:
 
 
 @drawing
-def _grid_world(ax: Axes, valued: Valued, marked: Marks, place: Placed, grid: Compass) -> None:
-    """Arrows for all the tied actions or, if the policy draws lots, for its likelier ones."""
+def _grid_world(
+    ax: Axes, valued: Valued, marked: Marks | None, place: Placed, grid: Compass
+) -> None:
     cells, values = Cells(ax, grid.at), valued.values[place.states]
-    mdp, strength = marked.followed.mdp, marked.strength
     cells.shade(values, valued.label)
     written = cells.write(values, valued.ends[place.states], share=0.55)
-    strongest = v_from_q(mdp, strength, minimize=False)
-    cell = place.of(mdp.pair_states, mdp.n_states)
-    pairs = (strength > 0) & (strength >= TIED * strongest[mdp.pair_states]) & (cell >= 0)
-    stride = cells.point(cell[pairs], grid.ways[mdp.pair_actions[pairs]] * grid.signs, written)
+    stride = cells.point(*_arrows(marked, place, grid), written) if marked else 1
     for axis, sign in zip((ax.xaxis, ax.yaxis), grid.signs, strict=True):
         axis.set_inverted(sign < 0)
     canvas.caption(ax, valued.remark + f"; arrows {stride} cells apart" * (stride > 1))
+
+
+def _arrows(marked: Marks, place: Placed, grid: Compass) -> tuple[Integers, Floats]:
+    """The cells and ways of the tied actions or, if the policy draws lots, its likelier ones."""
+    mdp, strength = marked.followed.mdp, marked.strength
+    strongest = v_from_q(mdp, strength, minimize=False)[mdp.pair_states]
+    cell = place.of(mdp.pair_states, mdp.n_states)
+    pairs = (strength > 0) & (strength >= TIED * strongest) & (cell >= 0)
+    return cell[pairs], grid.ways[mdp.pair_actions[pairs]] * grid.signs
 
 
 @drawing
@@ -148,16 +169,23 @@ def _line(ax: Axes, valued: Valued, place: Placed) -> None:
         y, low, high = (part[states] for part in (valued.values, valued.low, valued.high))
         limits = thinned(np.fmin(low, y), np.minimum), thinned(np.fmax(high, y), np.maximum)
         canvas.band(ax, thinned(x), thinned(y), *limits, marker="o" * (len(y) <= MAX_NAMED))
+        if np.ptp(ax.get_ylim()) < 1e-5 * abs(y[0]):  # or it would magnify mere rounding
+            ax.set_ylim(y[0] - abs(y[0]) / 10, y[0] + abs(y[0]) / 10)
 
 
 def _bars(ax: Axes, valued: Valued, states: Integers) -> None:
-    for row, s in enumerate(states):
-        value, low, high = valued.values[s], valued.low[s], valued.high[s]
-        ax.barh(row, value if np.isfinite(value) else 0, 0.6, color=canvas.COLOURS[5])
-        ax.plot([low, high], [row, row], color="black", solid_capstyle="butt")
+    """Bars that join others on the same axes are thinner, and of another colour."""
+    earlier, values = len(ax.containers), valued.values[states]
+    colour = canvas.COLOURS[(5 - earlier) % len(canvas.COLOURS)]
+    lengths = np.where(np.isfinite(values), values, 0)
+    ax.barh(range(len(states)), lengths, 0.6 / (1 + earlier), color=colour)
+    for row, (s, value) in enumerate(zip(states, values, strict=True)):
+        low, high = valued.low[s], valued.high[s]
+        ax.plot([low, high], [row, row], "k", solid_capstyle="butt", label=canvas.UNLISTED)
         right = max(x for x in (0, value, high) if np.isfinite(x))
-        figure = "" if np.isnan(value) else f"{value:z.5g}"
-        canvas.label(ax, figure, (right, row), (4, 0), va="center")
+        figure = "" if np.isnan(value) else brief(value)
+        canvas.label(ax, figure, (right, row), (4, -10 * earlier), va="center")
     ax.margins(x=0.15)
+    ax.locator_params("x", nbins=5)
     framed(ax, valued.label, "", valued.remark)
     canvas.name_rows(ax, (literal(valued.states[s]) for s in states))
