@@ -67,6 +67,8 @@ def commands(folder):
     solve = partial(command, "solve", model, "--discount", 0.99)
     yield "steersman solve", solve
     yield "steersman solve --json", partial(solve, "--json")
+    yield "steersman solve --plot", partial(solve, "--plot", folder / "m.png")
+    yield "steersman solve --report", partial(solve, "--report", folder / "m.html")
     yield "steersman explain", partial(command, "explain", model)
     yield "steersman convert", partial(command, "convert", model, folder / "out.npz")
 

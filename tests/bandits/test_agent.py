@@ -342,6 +342,15 @@ def test_no_message_has_the_password(tmp_path, password):
     assert "ter2" not in str(error.value)
 
 
+def test_no_report_has_the_password(command, postgres, tmp_path):
+    url, page = postgres.replace("tester@", "tester:hunter2@"), tmp_path / "status.html"
+    assert command("live", "create", url, "a", "b", "--name", "reported").code == 0
+    assert "'reported'" in command("live", "status", url, "--name", "mislaid").err
+    assert command("live", "status", url, "--name", "reported", "--report", page).code == 0
+    assert "live status" in page.read_text("utf-8")
+    assert "hunter2" not in page.read_text("utf-8")
+
+
 def test_a_store_refuses_another_policy_or_version(make, tmp_path):
     make(b.UCB(), ["a"], store=(path := tmp_path / "shop.db")).close()
     with pytest.raises(st.InputError, match=r"policy is UCB\(\), not UCB\(c=2"):

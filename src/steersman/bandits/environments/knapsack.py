@@ -73,7 +73,7 @@ class Knapsack(Environment):
         days, rest = divmod(horizon, day)
         caps = np.full(self.arms, day) if self.caps is None else np.minimum(self.caps, day)
         shares = self.problem(horizon).costs
-        time = sparse.kron(np.eye(2), np.ones((1, self.arms)))
+        time = sparse.csr_array(np.eye(2).repeat(self.arms, axis=1))
         uses = sparse.vstack([time, sparse.csr_array(horizon * np.hstack([shares, shares]))])
         limits = np.array([days * day, rest, *[horizon] * len(shares)], float)
         bounds = np.column_stack([np.zeros(2 * self.arms), np.concatenate([days * caps, caps])])

@@ -149,7 +149,8 @@ class Store:
             )
             return
         options: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
-        self._connection = sqlite3.connect(os.path.abspath(self._place), PATIENCE, **options)  # noqa: PTH100
+        path = os.path.abspath(self._place)  # noqa: PTH100
+        self._connection = sqlite3.connect(path, timeout=PATIENCE, **options)
         for tries in range(500, -1, -1):  # SQLite does not wait for the lock that this needs
             try:
                 self._run("PRAGMA journal_mode = WAL")
