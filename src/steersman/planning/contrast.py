@@ -31,7 +31,7 @@ class Contrast(Shown):
     def __post_init__(self) -> None:
         ours, theirs = self.solution, self.other
         if getattr(theirs, "policy", None) is None or ours.policy is None:
-            raise InputError("against() compares two solutions of an MDP, as from `evaluate`")
+            raise InputError("to compare policies takes two solutions of an MDP, as from evaluate")
         models = [(x.model.start, x.model.dynamics.rewards) for x in (ours, theirs)]
         same_rows = ours.model.dynamics.rows is theirs.model.dynamics.rows
         if not (same_rows and all(map(np.array_equal, *models))):

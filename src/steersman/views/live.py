@@ -111,7 +111,9 @@ def assessment_page(found: Weighted) -> Page:
         f"The target would have earned {found.snips} a decision; the log earned {found.logged}."
     )
     answer = (
-        f"This log cannot be trusted to judge the target: {found.doubt}." if found.doubt else answer
+        f"This log cannot be trusted to judge the target ({found.doubt})."
+        if found.doubt
+        else answer
     )
     return Page(
         "A policy judged on a log",

@@ -78,7 +78,10 @@ def study_page(study: Comparison) -> Page:
 
 def _verdict(study: Comparison) -> str:
     first, *others = study.ranking()
-    name = printable(study.settings(first) if isinstance(study, Sweep) else first)
+    if len({result.environment for result in study.values()}) > 1:
+        return "The rows are of different problems; compare only those of the same environment."
+    settings = study.settings(first).items() if isinstance(study, Sweep) else ()
+    name = printable(", ".join(f"{key} = {value}" for key, value in settings) or first)
     verdict = f"{name} had the least regret: {study[first].final_regret}."
     if not others:
         return verdict

@@ -63,9 +63,8 @@ def contrast_page(contrast: Contrast) -> Page:
         ),
         ("Changes", _some(changes, len(differing), "; ") or "none"),
     ]
-    share = (
-        f" ({abs(better / other.start_value):.1%})" if 0 < abs(other.start_value) < math.inf else ""
-    )
+    ratio = abs(better / other.start_value) if other.start_value else math.inf
+    share = f" ({ratio:.1%})" * (ratio < 100)
     verdict = f"{brief(abs(better))}{share} {'better' if better > 0 else 'worse'} than"
     verdict = "the same as" if abs(better) <= contrast.error_bound else verdict
     titles = "state", "value", "action", "other value", "other action", "improvement", "change"

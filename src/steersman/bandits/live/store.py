@@ -64,6 +64,10 @@ class Store:
             connection, self._connection = self._connection, None
             connection.close()
 
+    def __del__(self) -> None:
+        if hasattr(self, "_connection"):  # unless its place was refused
+            self.close()
+
     def load(self, known: int | None) -> tuple[int, dict[str, Any], bytes] | None:
         """The revision, state and memory, unless there are none or the revision is `known`."""
         query = (

@@ -20,7 +20,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from steersman.core.arrays import Floats
-from steersman.core.errors import InputError, printable, quoted
+from steersman.core.errors import InputError, listed, printable, quoted
 
 P = ParamSpec("P")
 Style: TypeAlias = dict[str, Any]
@@ -64,7 +64,7 @@ def save(panels: Sequence[Callable[..., object]], stream: IO[bytes], kind: str) 
         if ax.get_legend_handles_labels()[1] == following.get_legend_handles_labels()[1]:
             ax.legend([], frameon=False)
     with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none"}):
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # which `_font_with` has said once
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # which was logged in one line
         figure.savefig(stream, format=kind)
 
 
@@ -131,30 +131,27 @@ def thinned(values: Floats, extreme: np.ufunc | None = None) -> Floats:
 
 def _choose_fonts(ax: Axes) -> None:
     """Matplotlib's own font lacks Chinese, and it looks for no other unless told which."""
-    texts = ax.findobj(Text)
-    fonts: list[str] = [font_manager.findfont(font_manager.FontProperties())]
-    for letter in sorted({letter for text in texts for letter in text.get_text()} - {"\n"}):
-        if not any(_has(font, letter) for font in fonts):
-            if (found := _font_with(letter)) is None:
-                break
-            fonts.append(found)
-    if len(fonts) > 1:
-        families = [*matplotlib.rcParams["font.family"]]
-        families += [font_manager.get_font(font).family_name for font in fonts[1:]]
+    texts, usual = ax.findobj(Text), font_manager.findfont(font_manager.FontProperties())
+    letters = frozenset(letter for text in texts for letter in text.get_text()) - {"\n"}
+    if (lacking := _lacking(usual, letters)) and (more := _families_with(lacking)):
         for text in texts:
-            text.set_fontfamily(families)
+            text.set_fontfamily([*matplotlib.rcParams["font.family"], *more])
 
 
 @functools.cache
-def _font_with(letter: str) -> str | None:
+def _families_with(letters: frozenset[str]) -> list[str]:
+    families = []
     for path in sorted(font_manager.findSystemFonts(), key=lambda path: ("Bold" in path, path)):
         with suppress(OSError, RuntimeError):  # such as a font of bitmaps
-            if _has(path, letter):
+            if letters and (lacking := _lacking(path, letters)) != letters:
                 font_manager.fontManager.addfont(path)
-                return path
-    logging.getLogger("steersman").warning("no installed font has the letter %s", letter)
-    return None
+                families.append(font_manager.get_font(path).family_name)
+                letters = lacking
+    if letters:
+        logging.getLogger("steersman").warning("no installed font has %s", listed(sorted(letters)))
+    return families
 
 
-def _has(font: str, letter: str) -> bool:
-    return bool(font_manager.get_font(font).get_char_index(ord(letter)))
+def _lacking(path: str, letters: frozenset[str]) -> frozenset[str]:
+    font = font_manager.get_font(path)
+    return frozenset(letter for letter in letters if not font.get_char_index(ord(letter)))
