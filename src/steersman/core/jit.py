@@ -17,6 +17,8 @@ from numba.core import cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
+from numba.cpython import hashing  # noqa: F401
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -81,7 +83,12 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     """
 
     def load_overload(self, signature: object, context: object) -> Any:
-        found = super().load_overload(signature, context)
+        # Numba would first import all of its compiler, which is a third of a command's time.
+        # Compiled code needs only the symbols of the runtime, and those of `hashing`.
+        rtsys.initialize(context)
+        found = None
+        with self._guard_against_spurious_io_errors():
+            found = self._load_overload(signature, context)
         if found is None:
             _announce()
         return found
