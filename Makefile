@@ -36,6 +36,7 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/learning.py
 	.venv-bench/bin/python benchmarks/interfaces.py
 	.venv-bench/bin/python benchmarks/scale.py
+	.venv-bench/bin/python benchmarks/memory.py
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
