@@ -183,3 +183,9 @@ def test_replay_says_when_the_log_cannot_answer():
     run = b.replay(logged(b.UCB(0.3), 5000, "b".__ne__), b.EpsilonGreedy(1))
     assert run.reward.value is None
     assert run.reward.low < 0.5 < run.reward.high
+
+
+def test_ragged_chances_are_refused_clearly():
+    log = {"arm": [0, 1], "reward": [0, 1], "probability": [0.5, 0.5]}
+    with pytest.raises(st.InputError, match="the target"):
+        b.assess(log, [[1, 0], [1]])

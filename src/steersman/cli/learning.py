@@ -147,11 +147,7 @@ def learn(
         for name, x in {"runs": runs, "minimize": minimize, "episodes": episodes}.items()
         if x is not None
     }
-    common: dict[str, Any] = {
-        "discount": discount,
-        "horizon": horizon,
-        "seed": seed,
-    }
+    common: dict[str, Any] = {"discount": discount, "horizon": horizon, "seed": seed}
     common |= {"reward": reward, "progress": True}
     result: Any
     if method.lower() in METHODS:
@@ -164,7 +160,8 @@ def learn(
     else:
         result = st.learn(source, method, **common, **own)
         facts = {"method": result.method, "loss": result.loss, "curve": result.curve.tolist()}
-    as_json = partial(export.with_frames, facts, table=result.to_frame())
-    outputs.table(result.to_frame, as_json)
+    frame = result.to_frame()
+    as_json = partial(export.with_frames, facts, table=frame)
+    outputs.table(lambda: frame, as_json)
     outputs.show(result)
     outputs.tell(as_json() if json else result)

@@ -35,20 +35,24 @@ class Outputs:
         plot: Path | None = None,
         report: Path | None = None,
     ) -> None:
-        from steersman.views import export, page
+        from steersman.views.page import PICTURES, REPORTS
 
         self._inputs, self._out, self._plot, self._report = inputs, out, plot, report
         self.notes: list[str] = []
-        for path, suffixes in (out, export.SUFFIXES), (plot, page.PICTURES), (report, page.REPORTS):
+        if out:  # Polars is slow to import, and some verbs need it for nothing else
+            from steersman.views.export import SUFFIXES
+
+            checked_suffix(unless_an_input(out, inputs), SUFFIXES)
+        for path, suffixes in (plot, PICTURES), (report, REPORTS):
             if path:
                 checked_suffix(unless_an_input(path, inputs), suffixes)
 
     def table(
         self, frame: Callable[[], "pl.DataFrame"], as_json: Callable[[], bytes], what: str = ""
     ) -> None:
-        from steersman.views import export
-
         if self._out:
+            from steersman.views import export
+
             export.write(self._out, frame, as_json)
             self.notes.append(f"wrote {what} to {self._out}" if what else f"wrote {self._out}")
 
@@ -61,10 +65,13 @@ class Outputs:
 
     def show(self, result: "Shown") -> None:
         """Its pictures, and its report."""
+        if not (self._plot or self._report):
+            return
+        page = result._page()
         if self._plot:
-            self.picture(*result._page().panels().values())
+            self.picture(*page.panels().values())
         if self._report:
-            result._page().write_report(self._report, list(self._provenance()))
+            page.write_report(self._report, list(self._provenance()))
             self.notes.append(f"wrote {self._report}")
 
     def tell(self, answer: object = None) -> None:

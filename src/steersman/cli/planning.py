@@ -147,8 +147,8 @@ def _remarks(solution: "st.Solution", flags: dict[str, Any]) -> Iterator[str]:
 
     if solution.model.n_states > PRINTED_ROWS and not (flags["json"] or flags["out"]):
         yield "--out FILE or --json gives every state"
-    if flags["out"] and solution.model.actions and solution.evaluated is None:
-        if flags.get("horizon"):
+    if flags["out"]:
+        if solution.model.actions and solution.evaluated is None and flags.get("horizon"):
             yield "its actions are those of the first step; with k steps left, use --horizon k"
         if flags.get("epsilon") or flags.get("temperature"):
             yield "its actions are the preferred ones; the policy also explores"

@@ -13,11 +13,7 @@ import numpy as np
 from steersman.core.arrays import Floats, Integers, owners
 from steersman.core.estimates import Estimate
 from steersman.core.shown import Shown
-from steersman.learning.sources import (
-    Episodes,
-    GymSource,
-    Source,
-)
+from steersman.learning.sources import Episodes, GymSource, Source
 from steersman.models.model import MDP
 from steersman.models.policy import Policy
 from steersman.planning.solution import Solution

@@ -12,9 +12,7 @@ from steersman.core.jit import signed
 from steersman.core.schedules import Schedule
 from steersman.learning.control import bootstrapping_step
 from steersman.learning.sampling import draw
-from steersman.learning.sources import (
-    Learner,
-)
+from steersman.learning.sources import Learner
 
 NEGLIGIBLE = 1e-4  # a discount below which the rest of a return hardly counts
 

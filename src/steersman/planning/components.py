@@ -24,9 +24,11 @@ class Components(NamedTuple):
 
     def share_returned_to(self, model: Dynamics, pairs: Mask) -> float:
         """Of the states on cycles, the share that one before them in this order leads to."""
+        if len(self.states) < len(self.ptr):  # no cycles, so no kernel to compile
+            return 0.0
         ahead = np.zeros(model.n_states, np.bool_)
         on_cycles, returned_to = _count_returns(model, pairs, self, ahead)
-        return returned_to / max(on_cycles, 1)
+        return returned_to / on_cycles
 
     def sorted(self, order: Indices, n: int) -> Indices:
         """`states`, with those of each component as they first come in `order`."""

@@ -47,10 +47,8 @@ def contrast_page(contrast: Contrast) -> Page:
 
     def row(s: int) -> list[str]:
         ours, theirs = (_state_row(x, s, style) for x in (solution, other))
-        improvement, change = (
-            format(contrast.improvements[s], style),
-            "yes" * bool(contrast.differs[s]),
-        )
+        improvement = format(contrast.improvements[s], style)
+        change = "yes" * bool(contrast.differs[s])
         return [*ours[:2], ours[-2], theirs[1], theirs[-2], improvement, change]
 
     changes = [f"{cells[0]}: {cells[4]} → {cells[2]}" for cells in map(row, differing[:MAX_NAMES])]
@@ -155,9 +153,12 @@ def _about_sampling(solution: Solution, chooses: bool) -> Iterable[tuple[str, st
     yield "Solver's error", f"{rounded_up(solution.error_bound)}, for the estimate only{solved}"
 
 
+def payment(solution: Solution) -> str:
+    return "cost" if solution.minimize or solution.model.costs else "reward"
+
+
 def _meaning(solution: Solution, under: str) -> str:
-    criterion = solution.criterion
-    paid = "cost" if solution.minimize or solution.model.costs else "reward"
+    criterion, paid = solution.criterion, payment(solution)
     paid += "".join(f" {quoted(name)}" for name in solution.model.reward_names if name)
     steps = "" if criterion.horizon is None else f" within {count(criterion.horizon, 'step')}"
     if criterion.kind == "reach":

@@ -77,8 +77,8 @@ class Labelled(Environment):
             ) from None
         if names.dtype.kind == "f" and np.isnan(names).any():
             raise InputError("a label is missing")
-        self.names = names.tolist()
-        self.right = frozen(right)
+        self.names = names.tolist()  #: the label of each arm
+        self.right = frozen(right)  #: the right arm for each row
         self.arms, (self.usual_horizon, self.features) = len(names), rows.shape
         self.reward_range = 0.0, checks.positive("reward", self.reward)
         self.binary = self.reward == 1

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from steersman.bandits.live import intervals
-from steersman.bandits.live.evidence import MAX_CELLS, Evidence, Target
+from steersman.bandits.live.evidence import MAX_CELLS, ArmName, Evidence, Target
 from steersman.bandits.player import Player
 from steersman.core.arrays import Floats
 from steersman.core.errors import InputError, quoted
@@ -45,9 +45,8 @@ class Weighted(Shown):
     share of the target that the log is known to lack.
     """
 
-    target = ""  #: what was judged, in words
-
-    def __init__(self, data: Evidence, weights: Floats, lacking: float = 0.0) -> None:
+    def __init__(self, data: Evidence, target: str, weights: Floats, lacking: float = 0.0) -> None:
+        self.target = target  #: what was judged, in words
         self.rows, self.reward_range = data.rows, data.span
         self._data, self._weights, self._lacking = data, weights, lacking
         self._mass = float(weights.mean())
@@ -96,7 +95,7 @@ class Weighted(Shown):
     @cached_property
     def logged(self) -> Range:
         """What the log itself earned a decision."""
-        return Weighted(self._data, np.ones(self.rows)).snips
+        return Weighted(self._data, "the log", np.ones(self.rows)).snips
 
     @property
     def estimates(self) -> dict[str, Range]:
@@ -150,10 +149,10 @@ class Assessment(Weighted):
     """The mean reward a decision of the target. Each estimate is computed when asked for."""
 
     def __init__(self, data: Evidence, given: Any) -> None:
-        self.target, target = _in_words(given), data.target(given)
+        target = data.target(given)
         chances, chance = target.chances, data.log.probability
         chosen = chances[0][data.arm] if len(chances) == 1 else chances[target.kind, data.arm]
-        super().__init__(data, chosen / chance, _lacking(data, target, chosen))
+        super().__init__(data, _in_words(given), chosen / chance, _lacking(data, target, chosen))
         self._target = target
 
     @cached_property
@@ -220,7 +219,7 @@ def _in_words(target: Any) -> str:
         return f"the function {name}" if name.isidentifier() else "a function of the context"
     if isinstance(target, Mapping):
         return quoted(dict(target), 200)
-    return str(target) if np.ndim(target) == 0 else "the given chances"
+    return str(target) if isinstance(target, ArmName) else "the given chances"
 
 
 def _lacking(data: Evidence, target: Target, chosen: Floats) -> float:

@@ -14,6 +14,8 @@ from steersman.core import checks
 from steersman.core.arrays import Floats, Integers, as_floats, first
 from steersman.core.errors import InputError, listed, quoted
 
+ArmName = str | int | np.integer
+
 MAX_CELLS = 200_000_000  # rows × arms, of a target that differs by row
 
 
@@ -96,7 +98,7 @@ class Evidence:
         if callable(given):
             self._need_contexts(self.log.contexts is not None)
             return np.vstack([self._chances(given(context)) for context in self.log.contexts or ()])
-        if isinstance(given, str | int | np.integer):
+        if isinstance(given, ArmName):
             given = {given: 1}
         labels = list(getattr(given, "columns", given.keys() if hasattr(given, "keys") else ()))
         if not isinstance(given, Mapping) and labels == [*range(len(labels))]:

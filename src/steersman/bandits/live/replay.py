@@ -54,9 +54,7 @@ def replay(
     rarest, counted = data.log.probability.min(), np.zeros(data.rows, np.bool_)
     rows = Pulls(contexts, data.arm.astype(float), rewards, rarest / data.log.probability)
     player._run(_replay, rows, data.offers, data.offer, counted)
-    found = Replay(data, counted / rarest)
-    found.target = f"{policy}, learning as it goes"
-    return found
+    return Replay(data, f"{policy}, learning as it goes", counted / rarest)
 
 
 @kernel

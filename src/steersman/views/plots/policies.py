@@ -40,7 +40,7 @@ def marks(solution: Solution) -> Marks:
 
 def when(solution: Solution) -> str:
     steps = solution.criterion.horizon
-    return f"; at the first of {steps:,} steps" if steps else ""
+    return f"at the first of {steps:,} steps" if steps else ""
 
 
 @drawing
@@ -71,7 +71,7 @@ def policy(ax: Axes, marked: Marks, place: Placed) -> None:
     else:
         _counts(ax, mdp.actions, np.bincount(actions, marked.followed.probabilities[pairs]))
     if marked.when:
-        ax.set_title(marked.when[2:], loc="right", fontsize="small")
+        ax.set_title(marked.when, loc="right", fontsize="small")
 
 
 def _levels(actions: Names, taken: Integers) -> tuple[Floats, list[str]]:

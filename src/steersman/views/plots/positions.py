@@ -50,14 +50,14 @@ def placed(names: Names, optional: Mask, position: Position) -> Placed:
         return Placed(np.arange(len(names)), np.arange(float(len(names)))[:, None])
     found = list(map(position or _numbers_in, names))
     has = np.array([each is not None for each in found])
-    try:
-        if position is None and not (has | optional).all():
-            raise InputError("some states have only names")
-        return Placed(np.flatnonzero(has), _checked([each for each in found if each is not None]))
-    except InputError:
-        if position is not None:
-            raise
-        return Placed(np.arange(len(names)), np.empty((len(names), 0)))
+    if position is not None or (has | optional).all():
+        try:
+            at = _checked([each for each in found if each is not None])
+            return Placed(np.flatnonzero(has), at)
+        except InputError:
+            if position is not None:
+                raise
+    return Placed(np.arange(len(names)), np.empty((len(names), 0)))
 
 
 def _numbers_in(name: Any) -> Any:

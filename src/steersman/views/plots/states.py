@@ -19,17 +19,12 @@ from steersman.planning.solution import Solution
 from steersman.planning.steps import v_from_q
 from steersman.views.digits import brief, rounded_up
 from steersman.views.plots import canvas
-from steersman.views.plots.canvas import (
-    MAX_NAMED,
-    drawing,
-    framed,
-    literal,
-    thinned,
-)
+from steersman.views.plots.canvas import MAX_NAMED, drawing, framed, literal, thinned
 from steersman.views.plots.cells import Cells, plane
 from steersman.views.plots.curves import closing_bounds
 from steersman.views.plots.policies import TIED, Marks, marks, policy, when
 from steersman.views.plots.positions import Compass, Placed, Position, compass, placed
+from steersman.views.summary import payment
 
 if TYPE_CHECKING:
     from steersman.learning.prediction import Prediction
@@ -96,18 +91,17 @@ def panels(solution: Solution, position: Position = None) -> dict[str, Callable[
 
 
 def _valued(solution: Solution) -> Valued:
-    model, paid = solution.model, "cost" if solution.minimize or solution.model.costs else "reward"
+    model, paid = solution.model, payment(solution)
     labels = {"reward": f"expected {paid}", "reach": "chance to reach", "average": f"{paid} a step"}
-    label, numbers = (
-        labels[solution.criterion.kind],
-        (solution.values, solution.lower, solution.upper),
-    )
+    label = labels[solution.criterion.kind]
+    numbers = solution.values, solution.lower, solution.upper
     remark = error_remark(solution, solution.error_bound)
     if isinstance(solution, Average) and solution.lower.max() <= solution.upper.min():
         bias, error = solution.bias, solution.bias_error
         remark = f"the {label} is {solution.start_value:z.6g} from every state"
         label, numbers = "bias", (bias, bias - error, bias + error)
-    return Valued(model.states, model.is_terminal, *numbers, label, remark + when(solution))
+    remark = "; ".join(filter(None, [remark, when(solution)]))
+    return Valued(model.states, model.is_terminal, *numbers, label, remark)
 
 
 def error_remark(solution: Solution, error: float) -> str:
