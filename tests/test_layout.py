@@ -16,10 +16,11 @@ from steersman.core.estimates import Estimate
 from steersman.learning.learnt import Learnt
 from steersman.learning.markov import MarkovTest
 from steersman.learning.prediction import Prediction
+from steersman.models.policy import StepPolicy
 from steersman.planning.average import Average
 from steersman.planning.chains import Chain
 from steersman.planning.contrast import Contrast
-from steersman.planning.horizon import Staged, StepPolicy
+from steersman.planning.horizon import Staged
 
 PACKAGE = Path(st.__file__).parent
 LAYERS = [

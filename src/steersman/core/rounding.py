@@ -42,7 +42,7 @@ def weighted_means(
     """
     any_varies, excess = False, 0.0
     for i in range(start, stop):
-        dot = dot_lost = mass = mass_lost = size = last = 0.0
+        dot = dot_lost = mass = mass_lost = unknown = last = 0.0
         varies = False
         for k in range(ptr[i], ptr[i + 1]):
             if weights[k] == 0:
@@ -50,15 +50,15 @@ def weighted_means(
             varies |= mass != 0 and x[k] != last
             last, product = x[k], weights[k] * x[k]
             dot, lost = two_sum(dot, product)
-            dot_lost += lost + _fma(weights[k], x[k], -product)
+            lost, first = two_sum(lost, _fma(weights[k], x[k], -product))
+            dot_lost, second = two_sum(dot_lost, lost)
+            unknown += abs(first) + abs(second) + TINY * (x[k] != 0 and abs(product) < 1e-290)
             mass, lost = two_sum(mass, weights[k])
             mass_lost += lost
-            size += abs(product)
         means[i] = (dot + dot_lost) / (mass + mass_lost) if varies else last
-        if varies:
-            any_varies = True
-            lost = 4 * ((ptr[i + 1] - ptr[i]) * UNIT) ** 2 * size  # matters only if terms cancel
-            excess = max(excess, TINY + (lost if lost > UNIT / 2 * abs(dot) else 0.0))
+        any_varies |= varies
+        if varies and unknown > UNIT / 2 * abs(dot + dot_lost):  # only if the terms cancel
+            excess = max(excess, 2 * unknown / min(mass, 1.0))
     return any_varies, excess
 
 

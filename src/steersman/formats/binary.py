@@ -36,7 +36,7 @@ def write_binary(model: Model, stream: IO[bytes]) -> None:
         "actions": _listed(model.actions),
         "labels": list(model.labels),
         "rewards": model.reward_names,
-        "rounding": model.rounding,
+        "rounding": model.rounding[:4],
         "rescaled": model.rescaled,
         "costs": model.costs,
         "start_count": model.start_count,
@@ -91,7 +91,7 @@ def _model(about: dict[str, Any], arrays: dict[str, Any]) -> MDP | MRP:
     _require(seen is None or (len(seen) == pairs and (seen >= 0).all()), "counts")
     row, relative, absolute, _ = map(float, about["rounding"])
     rounding = Rounding(row, relative, absolute, int((rows.end - rows.begin).max()))
-    _require(rounding.row >= ROW_ERROR and all(0 <= x < np.inf for x in rounding), "rounding")
+    _require(rounding.row >= ROW_ERROR and all(0 <= x < np.inf for x in rounding[:4]), "rounding")
     return (MDP if actions else MRP).from_checked(
         states=states,
         actions=actions,

@@ -13,9 +13,8 @@ from steersman.core.errors import InputError
 from steersman.core.jit import inline, signed
 from steersman.core.streams import Random
 from steersman.models.base import Model
-from steersman.models.policy import Policy
+from steersman.models.policy import Policy, StepPolicy
 from steersman.planning import arguments
-from steersman.planning.horizon import StepPolicy
 
 MAX_WEIGHTS = 200_000_000  # steps × pairs, of a policy that depends on the step
 

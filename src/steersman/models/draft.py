@@ -164,7 +164,7 @@ class Draft:
             raise self._bad_reward(pair)
         # Rescaling a row that was already inexact can double its error.
         row_error, terms = 2 * self.rounding.row + ROW_ERROR, extremes(rows.end - rows.begin)[1]
-        rounding = Rounding(row_error, self.rounding.relative, self.rounding.absolute, terms)
+        rounding = self.rounding._replace(row=row_error, terms=terms)
         return Dynamics(frozen(self.state_ptr.copy()), rewards, row_of, rows), rounding, rescaled
 
     def _bad_row(self, pair: int) -> InputError:

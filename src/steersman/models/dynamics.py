@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen, owners, pointers
-from steersman.models.rows import Rows
+from steersman.models.rows import NO_REWARDS, Rows
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -16,10 +16,25 @@ if TYPE_CHECKING:
 class Rounding(NamedTuple):
     """How far the stored numbers can be from the exact model that the bounds are about."""
 
-    row: float = 0.0  # Σ |stored − exact| over the probabilities of any row
+    row: float = 0.0  # the relative error of any probability
     relative: float = 0.0  # each r(s, a) is off by at most relative·|r(s, a)| + absolute
     absolute: float = 0.0
     terms: int = 0  # the most outcomes in one row, each of which adds a rounding to a sum
+    by_pair: Floats = NO_REWARDS  # if known, the part of `absolute` that each pair may be off
+
+    def absolutes(self, n_pairs: int) -> Floats:
+        return self.by_pair if len(self.by_pair) else np.full(n_pairs, self.absolute)
+
+    def only(self, pairs: Mask | Integers) -> Rounding:
+        return self._replace(by_pair=self.by_pair[pairs]) if len(self.by_pair) else self
+
+    def exact_rewards(self) -> Rounding:
+        return Rounding(self.row, terms=self.terms)
+
+    def adding(self, errors: Floats) -> Rounding:
+        """With each pair's reward off by so much more."""
+        by_pair = frozen(self.absolutes(len(errors)) + errors)
+        return self._replace(absolute=float(by_pair.max(initial=0)), by_pair=by_pair)
 
 
 class Dynamics(NamedTuple):

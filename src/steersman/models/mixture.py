@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from steersman.core.arrays import Floats, Indices, as_indices, frozen, pointers
 from steersman.core.rounding import MEAN_ERROR, UNIT, weighted_means
 from steersman.models.draft import NO_ACTIONS, Draft
-from steersman.models.dynamics import Dynamics, Rounding
+from steersman.models.dynamics import Dynamics
 
 if TYPE_CHECKING:
     from steersman.models.policy import Policy
@@ -50,13 +50,13 @@ def mixture(policy: Policy) -> Draft:
     # successors takes one an outcome.
     before = mdp.rounding
     steps = 2 * int(counts.max()) + before.terms
-    rounding = before._replace(row=before.row + steps * UNIT)
-    if counts.max() > 1 and all(each.min() >= 0 or each.max() <= 0 for each in paid):
-        relative = before.relative + (MEAN_ERROR if mixed else 0.0)
-        rounding = Rounding(rounding.row, relative, before.absolute + float(excess))
-    elif counts.max() > 1:  # where terms cancel, their errors are no longer relative to the sum
-        absolute = before.absolute + before.relative * float(np.abs(paid).max()) + float(excess)
-        rounding = Rounding(rounding.row, MEAN_ERROR if mixed else 0.0, absolute)
+    rounding = before._replace(row=before.row + steps * UNIT, absolute=before.absolute + excess)
+    if counts.max() > 1:
+        rounding = rounding._replace(relative=before.relative + MEAN_ERROR * bool(mixed))
+    if before.relative and any(each.min() < 0 < each.max() for each in paid) and mixed:
+        # Where terms cancel, their errors are no longer relative to the sum.
+        sizes = np.add.reduceat(policy.probabilities[taken] * np.abs(paid).max(0), ptr[:-1])
+        rounding = rounding.adding(2 * before.relative * sizes * (counts > 1))
     parts = mdp.states, NO_ACTIONS, pointers(alive), None, P.indptr, P.indices, P.data
     draft = Draft.of_rows(*parts, pair_rewards=rewards)
     return replace(draft, rounding=rounding, costs=mdp.costs, named_rewards=named)

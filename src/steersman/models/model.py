@@ -144,7 +144,7 @@ class MDP(Model):
 
     def under(self, policy: Any) -> MRP:
         """The MRP that results from following a policy, given in any form of `Policy.of`."""
-        return _Induced.of(Policy.of(self, policy), self.start)
+        return _Induced.of(Policy.of(self, policy).stationary(), self.start)
 
     @cached_property
     def pair_actions(self) -> Indices:
@@ -156,6 +156,12 @@ class MDP(Model):
         """Every (state, action), in the order of `q` and of all other arrays over pairs."""
         both = zip(self.pair_states.tolist(), self.pair_actions.tolist(), strict=True)
         return [(self.states[s], self.actions[a]) for s, a in both]
+
+    def has_the_pairs_of(self, other: MDP) -> bool:
+        """Whether `states` and `pairs` are the same in both, in the same order."""
+        names = (self.states, self.actions) == (other.states, other.actions)
+        positions = [(x.dynamics.state_ptr, x.pair_actions) for x in (self, other)]
+        return names and all(map(np.array_equal, *positions))
 
     def actions_in(self, state: Hashable) -> tuple[Any, ...]:
         """A(s), the actions that are available in a state."""

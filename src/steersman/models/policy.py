@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from steersman.core import checks
 from steersman.core.arrays import Floats, Integers, as_floats, first, frozen, owners
 from steersman.core.errors import InputError, listed, quoted
 from steersman.models.rows import SUM_TOLERANCE
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import polars as pl
 
     from steersman.models.model import MDP
+
+Change: TypeAlias = Callable[["Policy"], "Policy"]
 
 
 class Policy(Mapping[Any, Any]):
@@ -44,10 +46,8 @@ class Policy(Mapping[Any, Any]):
 
         A state with only one action may be left out.
         """
-        if isinstance(policy, Policy) and policy.mdp.dynamics.rows is mdp.dynamics.rows:
-            same = copy.copy(policy)  # the model may have another start, or another reward
-            same.mdp = mdp
-            return policy if policy.mdp is mdp else same
+        if isinstance(policy, Policy):
+            return policy if policy.mdp is mdp else policy._mapped(_translation(policy.mdp, mdp))
         if isinstance(policy, str) and policy.strip().lower() == "uniform":
             return cls(mdp, np.ones(mdp.n_pairs))
         if is_table(policy):
@@ -57,7 +57,7 @@ class Policy(Mapping[Any, Any]):
                 mdp.states[s]: policy(mdp.states[s]) for s in np.flatnonzero(~mdp.is_terminal)
             }
         if hasattr(policy, "items"):
-            return cls.from_choices(mdp, *_mapped(mdp, policy))
+            return cls.from_choices(mdp, *_of_mapping(mdp, policy))
         return cls.from_choices(mdp, *_listed(mdp, policy))
 
     @classmethod
@@ -130,8 +130,16 @@ class Policy(Mapping[Any, Any]):
 
     def exploring(self, epsilon: float) -> Policy:
         """The policy that follows this one, except that with chance ε it takes any action."""
-        actions = np.diff(self.mdp.dynamics.state_ptr)[self.mdp.pair_states]
-        return Policy(self.mdp, (1 - epsilon) * self.probabilities + epsilon / actions)
+        return self._mapped(partial(_exploring, epsilon))
+
+    def stationary(self) -> Policy:
+        """This policy, for a use that counts no steps. Raises InputError if it depends on them."""
+        return self
+
+    def _mapped(self, change: Change) -> Policy:
+        changed = change(self)
+        changed.notes = self.notes
+        return changed
 
     def to_frame(self) -> pl.DataFrame:
         """A row (state, action, probability) for each action that the policy may take."""
@@ -166,7 +174,82 @@ class Policy(Mapping[Any, Any]):
         return f"Policy({{{', '.join(shown)}{', …' if len(self) > 8 else ''}}})"
 
 
-def _mapped(mdp: MDP, policy: Any) -> tuple[Integers, Integers, Floats]:
+class StepPolicy(Policy):
+    """A policy for each step of a finite horizon. As a mapping, it is that of the first step."""
+
+    def __init__(self, first: Policy, horizon: int, later: Callable[[int], Policy]) -> None:
+        """For the library's use. `later` gives the policy of any step, and must pickle."""
+        super().__init__(first.mdp, first.weights)
+        self.first, self.horizon, self._later = first, horizon, later
+
+    def at(self, step: int) -> Policy:
+        """The policy after `step` steps have been taken."""
+        step = checks.whole("step", step, 0, self.horizon - 1)
+        return self._later(step) if step else self.first
+
+    def stationary(self) -> Policy:
+        raise InputError(
+            f"the policy depends on the step, so it needs horizon={self.horizon};"
+            " to follow its first step for ever, use policy.at(0)"
+        )
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row (step, state, action, probability) for each action that the policy may take."""
+        from steersman.views.frames import plan_frame
+
+        return plan_frame(self)
+
+    def _mapped(self, change: Change) -> Policy:
+        changed = StepPolicy(
+            change(self.first), self.horizon, partial(_changed, change, self._later)
+        )
+        changed.notes = self.notes
+        return changed
+
+    def __eq__(self, other: object) -> bool:
+        if not (isinstance(other, StepPolicy) and other.horizon == self.horizon):
+            return False
+        return all(self.at(step) == other.at(step) for step in range(self.horizon))
+
+    def __repr__(self) -> str:
+        return f"<Policy for {self.horizon:,} steps, the first of which is {self.first!r}>"
+
+
+def _changed(change: Change, later: Callable[[int], Policy], step: int) -> Policy:
+    return change(later(step))
+
+
+def _exploring(epsilon: float, policy: Policy) -> Policy:
+    actions = np.diff(policy.mdp.dynamics.state_ptr)[policy.mdp.pair_states]
+    return Policy(policy.mdp, (1 - epsilon) * policy.probabilities + epsilon / actions)
+
+
+def _translation(source: MDP, target: MDP) -> Change:
+    """From the policies of one model to those of another, by the names of states and actions."""
+    if source.has_the_pairs_of(target):
+        return partial(_moved, target)
+    states, actions = (
+        np.array([-1 if (i := known.find(name)) is None else i for name in names])
+        for names, known in ((source.states, target.states), (source.actions, target.actions))
+    )
+    return partial(_renamed, target, states, actions)
+
+
+def _moved(mdp: MDP, policy: Policy) -> Policy:
+    return Policy(mdp, policy.weights)
+
+
+def _renamed(mdp: MDP, states: Integers, actions: Integers, policy: Policy) -> Policy:
+    taken = np.flatnonzero(policy.weights)
+    states, actions = states[policy.mdp.pair_states[taken]], actions[policy.mdp.pair_actions[taken]]
+    if (
+        min(states.min(), actions.min()) < 0
+    ):  # unknown names, which a mapping reports or passes over
+        return Policy.of(mdp, dict(policy))
+    return Policy.from_choices(mdp, states, actions, policy.probabilities[taken])
+
+
+def _of_mapping(mdp: MDP, policy: Any) -> tuple[Integers, Integers, Floats]:
     states, actions, chances = [], [], []
     for state, choice in policy.items():
         try:
@@ -196,4 +279,4 @@ def _listed(mdp: MDP, policy: Any) -> tuple[Integers, Integers, Floats]:
     numbers = isinstance(policy, np.ndarray) and policy.dtype.kind in "iu" and mdp.actions.numbered
     if numbers and policy.min() >= 0 and policy.max() < width:
         return np.arange(n), policy, np.ones(n)
-    return _mapped(mdp, dict(zip(mdp.states, policy, strict=True)))
+    return _of_mapping(mdp, dict(zip(mdp.states, policy, strict=True)))

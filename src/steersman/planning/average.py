@@ -6,65 +6,151 @@ total reward. The policy is a discounted one for γ near 1, and the lower bound 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Mask, frozen
+from steersman.core.arrays import Floats, Indices, Mask, frozen
 from steersman.core.progress import Progress
 from steersman.core.rounding import UNIT
 from steersman.models.dynamics import Dynamics, Rounding
 from steersman.models.rows import NO_REWARDS
 from steersman.planning.bellman import Bellman
 from steersman.planning.bracketed import Bracketed
-from steersman.planning.chains import Chain
-from steersman.planning.checker import SAFETY, Tolerance, cancelled, error_of
-from steersman.planning.gains import component_gains, nearly_undiscounted
+from steersman.planning.checker import SAFETY
+from steersman.planning.gains import biases, gain_bound
+from steersman.planning.graph import EndComponents
+from steersman.planning.howard import StalledError
+from steersman.planning.linear import affordable
 from steersman.planning.reduction import Question
+from steersman.planning.stationary import Recurrent
 from steersman.planning.task import Task
+from steersman.planning.tolerance import ROUNDING, Bounds, Tolerance
 from steersman.planning.totals import Settled, Totals
-from steersman.planning.transient import Bounds
 
-LEAKS = 1e-6, 1e-9, 1e-12  # 1 − γ, for each try at a policy
-TIGHT = Tolerance(rtol=1e-10)  # to aim for, as the bias multiplies an error in the gain
+TIGHT = Tolerance(rtol=1e-11)  # to aim for, as the bias multiplies an error in the gain
 
 
 def solve_gain(task: Task) -> Average:
     dynamics, rounding = task.solved()
     dynamics = dynamics._replace(rewards=frozen(task.criterion.sign * dynamics.rewards))
-    (lower, upper), chain = gains(dynamics, rounding, task.progress), dynamics
-    chosen, tries = task.model.dynamics.state_ptr[:-1], 0
-    tolerance = task.tolerance._replace(floor=cancelled(dynamics, rounding))
-    for leak in LEAKS if dynamics.has_choices else ():
-        choices = nearly_undiscounted(dynamics, rounding, leak, task.progress).choices
-        tries += 1
-        followed = Bellman(dynamics, 1.0, 1.0).following(choices).dynamics
-        earned = gains(followed, rounding, task.progress)[0]
-        if tries == 1 or (upper - earned).max() < (upper - lower).max():
-            lower, chain, chosen = earned, followed, dynamics.state_ptr[:-1] + choices
-        if tolerance.excess(lower, upper) <= 1:
-            break
-    if (lower <= 0).all() and (upper >= 0).all():  # nothing is left but rounding
-        tolerance = tolerance._replace(floor=1e5 * tolerance.floor)
-    bounds = Bounds(lower, upper, chosen, max(tries, 1))
-    return Average.proven(task, bounds, tolerance, solve_gain, chain, rounding)
+    model = LongRun(Totals.of(dynamics, rounding, task.progress))
+    bounds = model.gains(task.tolerance)
+    chain = model.following(bounds.chosen).totals
+    if task.policy is not None:
+        bounds = bounds._replace(chosen=task.model.dynamics.state_ptr[:-1])
+    return Average.proven(task, bounds, solve_gain, chain.graph.dynamics, chain.rounding)
 
 
-def gains(model: Dynamics, rounding: Rounding, progress: Progress) -> tuple[Floats, Floats]:
-    """Bounds on the best gain of each state. That of a terminal state is 0."""
-    totals, every = Totals.of(model, rounding, progress), np.ones(len(model.rewards), np.bool_)
-    ends, values = totals.graph.end_components(every), np.zeros(model.n_states)
-    if not ends.members.any():
-        return values, values.copy()
-    low, high, *_ = component_gains(model, rounding, ends, ends.members, progress)
-    if np.ptp(ends.leader[ends.members]) == 0 and not model.is_terminal.any():
-        return values + low[ends.members][0], values + high[ends.members][0]
-    source, found = ends.members | model.is_terminal, []
-    for stops in low, high:
-        question = Question(every, np.zeros(len(every)), NO_REWARDS, source, ends, stops)
-        found.append(totals.solve(Settled(values, model.state_ptr[:-1].copy(), question), TIGHT))
-    return found[0].lower, found[1].upper
+@dataclass
+class LongRun:
+    """The gains of one model. That of a terminal state is 0."""
+
+    totals: Totals
+
+    def gains(self, tolerance: Tolerance) -> Bounds:
+        model = self.totals.graph.dynamics
+        firsts, unknown = model.state_ptr[:-1], np.full(model.n_states, np.inf)
+        if not self._ends.members.any():
+            return Bounds(np.zeros(len(firsts)), np.zeros(len(firsts)), firsts)
+        best, cancels = (
+            Bounds(-unknown, unknown, firsts),
+            model.rewards.min() < 0 < model.rewards.max(),
+        )
+        try:
+            for tries, found in enumerate(self._tightening(tolerance), 1):
+                best = found._replace(upper=np.fmin(best.upper, found.upper), iterations=tries)
+                best = best.with_sign_of(model.rewards)
+                if cancels and not tolerance.is_absolute and not tolerance.is_met(best):
+                    best = best._replace(sizes=self.following(best.chosen)._sizes())
+                if tolerance.is_met(best):
+                    return best
+        except StalledError as error:
+            return best._replace(obstacle=str(error))
+        return best._replace(obstacle=ROUNDING)
+
+    def following(self, chosen: Indices) -> LongRun:
+        model, totals = self.totals.graph.dynamics, self.totals
+        if not model.has_choices:
+            return self
+        chain = Bellman(model, 1.0, 1.0).following(chosen - model.state_ptr[:-1]).dynamics
+        return LongRun(
+            Totals.of(chain, totals.rounding.only(chosen[~model.is_terminal]), totals.progress)
+        )
+
+    def paying(self, rewards: Floats, rounding: Rounding) -> LongRun:
+        model = self.totals.graph.dynamics._replace(rewards=frozen(rewards))
+        return LongRun(Totals.of(model, rounding, self.totals.progress))
+
+    @cached_property
+    def recurrent(self) -> Recurrent:
+        """Of a chain."""
+        ends, totals = self._ends, self.totals
+        return Recurrent(
+            totals.graph.dynamics.only(ends.pairs), totals.rounding.exact_rewards(), ends.leader
+        )
+
+    @cached_property
+    def _ends(self) -> EndComponents:
+        return self.totals.graph.end_components(np.ones(len(self.totals.graph.state_of), np.bool_))
+
+    def _tightening(self, tolerance: Tolerance) -> Iterator[Bounds]:
+        totals, model = self.totals, self.totals.graph.dynamics
+        finer = Tolerance(
+            tolerance.tol and tolerance.tol / 10, min((tolerance.rtol or 1) / 10, 1e-8)
+        )
+        if not model.has_choices and (x := self.recurrent.by_elimination(affordable(model))):
+            lower, upper = (
+                self._expected(self._mean(x, side), finer)[side > 0] for side in (-1, 1)
+            )
+            yield Bounds(lower, upper, model.state_ptr[:-1])
+        for guess in biases(totals.graph, totals.rounding, totals.progress):
+            lower = self.following(guess.chosen)._proven(guess.below, -1, finer)
+            yield Bounds(lower, self._proven(guess.above, 1, finer), guess.chosen)
+
+    def _proven(self, h: Floats, side: int, tolerance: Tolerance) -> Floats:
+        """The rewards alone, which are the advantages for h = 0, give a gain of 0 exactly."""
+        args = self.totals.graph.dynamics, self.totals.rounding, self._ends
+        bounds = [side * gain_bound(*args, guess, side) for guess in (h, np.zeros_like(h[:1]))]
+        return self._expected(side * np.fmin(*bounds), tolerance)[side > 0]
+
+    def _mean(self, stationary: Bounds, side: int) -> Floats:
+        """A bound on the mean reward of each state's class."""
+        graph, rounding, leader = self.totals.graph, self.totals.rounding, self._ends.leader
+        rewards, share = graph.dynamics.rewards, rounding.relative + (graph.n + 4) * UNIT
+        rewards = rewards + side * SAFETY * (
+            share * abs(rewards) + rounding.absolutes(len(rewards))
+        )
+        x = np.where(
+            side * rewards > 0, stationary.upper[graph.state_of], stationary.lower[graph.state_of]
+        )
+        return np.bincount(
+            leader[graph.state_of], x * rewards + side * 5e-324 * (rewards != 0), graph.n
+        )[leader]
+
+    def _expected(self, gains: Floats, tolerance: Tolerance) -> tuple[Floats, Floats]:
+        """Bounds on the best expected gain of the component in which a policy stays."""
+        ends, model = self._ends, self.totals.graph.dynamics
+        if (
+            np.ptp(ends.leader[ends.members]) == 0 and not model.is_terminal.any()
+            if ends.members.any()
+            else False
+        ):
+            return (np.full(model.n_states, gains[ends.members][0]),) * 2
+        every, source = np.ones(len(model.rewards), np.bool_), ends.members | model.is_terminal
+        question = Question(every, np.zeros(len(every)), NO_REWARDS, source, ends, gains)
+        totals = Totals(
+            self.totals.graph, self.totals.rounding.exact_rewards(), self.totals.progress
+        )
+        settled = Settled(np.zeros(model.n_states), model.state_ptr[:-1].copy(), question)
+        return totals.solve(settled, tolerance)[:2]
+
+    def _sizes(self) -> Floats:
+        """A lower bound on the mean of |reward|, in a chain."""
+        rewards = abs(self.totals.graph.dynamics.rewards)
+        return self.paying(rewards, self.totals.rounding).gains(Tolerance(rtol=0.1)).lower
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,12 +166,12 @@ class Average(Bracketed):
 
         Its mean is 0 under the stationary distribution of each recurrent class.
         """
-        return frozen(self._signed(self._bias[0]))
+        return frozen(self._signed(self._bias.middle()))
 
     @property
     def bias_error(self) -> float:
         """No entry of `bias` is further than this from the true bias of `policy`."""
-        return self._bias[1]
+        return float(self._bias.errors().max())
 
     @cached_property
     def q(self) -> Floats:
@@ -99,31 +185,36 @@ class Average(Bracketed):
     @cached_property
     def is_best(self) -> Mask:
         """Of the pairs that keep the gain, those that may have the best q, and the policy's."""
-        keeps_gain = self._not_ruled_out()
-        q = np.where(keeps_gain, self._signed(self.q), -np.inf)
-        margin = 2 * (self.bias_error + self.error_bound) + 1e-14 * float(abs(self.bias).max())
-        best: Mask = keeps_gain & (q >= self._best_of_state(q) - margin)
+        keeps_gain, sign = self._not_ruled_out(), self.criterion.sign
+        least = np.where(keeps_gain, self._lookahead(self._bias.lower, -1, sign), -np.inf)
+        best: Mask = keeps_gain & (
+            self._lookahead(self._bias.upper, 1, sign) >= self._best_of_state(least)
+        )
         best[self._chosen] |= self.evaluated is None
         return frozen(best)
 
     @cached_property
-    def _bias(self) -> tuple[Floats, float]:
+    def _bias(self) -> Bounds:
         """The total of r − gain until a home state of the class, less its long-run mean."""
-        chain, rounding, quiet = self._chain, self._rounding, Progress(False)
-        homes = (
-            Chain(chain, rounding, self.model.states, self.model.start).homes | chain.is_terminal
+        chain, rounding = self._chain, self._rounding
+        run, alive = LongRun(Totals.of(chain, rounding, Progress(False))), ~chain.is_terminal
+        homes, gains = (
+            run.recurrent.homes(run.recurrent.stationary().lower) | ~alive,
+            run.gains(TIGHT),
         )
-        lower, upper = gains(chain, rounding, quiet)
-        gain, alive = lower / 2 + upper / 2, ~chain.is_terminal
-        unsure = error_of(lower, upper) + rounding.relative * float(abs(chain.rewards).max())
-        rounding = rounding._replace(relative=2 * UNIT, absolute=rounding.absolute + unsure)
-        totals = Totals.of(chain, rounding, quiet)
-        question = Question(~homes[alive], chain.rewards - gain[alive], NO_REWARDS, homes)
-        settled = Settled(np.zeros(len(gain)), chain.state_ptr[:-1].copy(), question)
-        lower, upper, *_ = totals.solve(settled, TIGHT)
-        if not np.isfinite(upper - lower).all():
-            return np.zeros(len(gain)), np.inf
-        h, exact = lower / 2 + upper / 2, rounding._replace(relative=0.0, absolute=0.0)
-        low, high = gains(chain._replace(rewards=frozen(h[alive])), exact, quiet)
-        error = (upper - lower).max() + (high - low).max() / 2 + 8 * UNIT * abs(h).max()
-        return h - (low / 2 + high / 2), SAFETY * float(error)
+        unsure = gains.errors()[alive] + rounding.relative * abs(chain.rewards)
+        totals = Totals(
+            run.totals.graph, rounding._replace(relative=2 * UNIT).adding(unsure), Progress(False)
+        )
+        question = Question(~homes[alive], chain.rewards - gains.middle()[alive], NO_REWARDS, homes)
+        h = totals.solve(
+            Settled(np.zeros(len(homes)), chain.state_ptr[:-1].copy(), question),
+            Tolerance(rtol=1e-8),
+        )
+        if not np.isfinite(h.upper - h.lower).all():
+            return h._replace(lower=h.lower - np.inf, upper=h.upper + np.inf)
+        mean = run.paying(
+            h.middle()[alive], rounding.exact_rewards().adding(h.errors()[alive])
+        ).gains(Tolerance(rtol=1e-8))
+        errors = 2 * UNIT * (h.magnitudes() + mean.magnitudes() + h.errors() + mean.errors())
+        return h._replace(lower=h.lower - mean.upper - errors, upper=h.upper - mean.lower + errors)

@@ -46,21 +46,11 @@ class Backup(NamedTuple):
     top: float
 
 
-class Padding(NamedTuple):
-    """To add to q: relative · (|r| + Σ p |v|) + absolute. Negative for a lower bound."""
-
-    relative: float
-    absolute: float
-    ceiling: float = np.inf  # that no value is known to pass
-
-    def opposite(self) -> Padding:
-        return Padding(-self.relative, -self.absolute)
-
-
 class Bellman:
     """The operator T of one model. It holds scratch space, so each solve makes its own.
 
-    Rewards are multiplied by `sign`, so that −1 turns minimising into maximising.
+    Rewards are multiplied by `sign`, so that −1 turns minimising into maximising. A backup
+    first moves v by `padding` times |v|.
     """
 
     def __init__(
@@ -70,9 +60,11 @@ class Bellman:
         sign: float,
         work: int = 0,
         rule: Exploring = GREEDY,
+        padding: float = 0.0,
     ) -> None:
         n_rows = len(dynamics.rows.begin)
         self.dynamics, self.discount, self.sign, self.rule = dynamics, discount, sign, rule
+        self.padding = padding
         self.work = work or len(dynamics.rows.successors)  # the outcomes that a backup reads
         # A row that several pairs share, or that the rule reads twice, is multiplied beforehand.
         twice = n_rows < len(dynamics.rewards) or rule != GREEDY
@@ -89,7 +81,7 @@ class Bellman:
         v, spare, choices = v.copy(), np.empty(len(v)), np.empty(len(v), np.uint32)
         if times > 1 and len(self._row_shares) == len(self.state_shares) == 1:
             args = self.dynamics, self.discount, self.sign, self.rule, v, self._expected
-            _repeat(*args, spare, choices, times, span)  # Python would cost more than the work
+            _repeat(*args, spare, choices, self.padding, times, span)  # Python would cost more
             return v
         for _ in range(times):
             self._backup(v, self.sign, spare, choices)
@@ -138,6 +130,8 @@ class Bellman:
 
     def _backup(self, v: Floats, sign: float, image: Floats, choices: Indices) -> list[Extremes]:
         model, discount = self.dynamics, self.discount if v[0] or np.count_nonzero(v) else 0.0
+        if self.padding:
+            v = v + self.padding * abs(v)
         if len(self._expected):
             in_parallel(_expectations, self._row_shares, model.rows, v, self._expected)
         args = model, discount, sign, self.rule, v, self._expected, image, choices
@@ -166,28 +160,6 @@ def expectation(rows: Rows, row: int, v: Floats) -> float:
 def _term(rows: Rows, k: np.uint64, offset: int, v: Floats) -> float:
     outcome = k + np.uint64(offset)
     return rows.probabilities[outcome] * v[rows.successors[outcome]]  # type: ignore[no-any-return]
-
-
-@inline
-def padded_q(model: Dynamics, pair: int, v: Floats, padding: Padding) -> float:
-    """q at γ = 1, in a model with a row for each pair."""
-    rows, ahead, size = model.rows, 0.0, 0.0
-    for k in range(rows.begin[pair], rows.end[pair]):
-        term = rows.probabilities[k] * v[rows.successors[k]]
-        ahead, size = ahead + term, size + abs(term)
-    reward: float = model.rewards[pair]
-    pad = padding.relative * (abs(reward) + size) + padding.absolute
-    return min(reward + ahead + pad, padding.ceiling)
-
-
-@inline
-def padded_backup(model: Dynamics, s: int, v: Floats, padding: Padding) -> tuple[float, int]:
-    """The largest padded q of a state, and its pair."""
-    best, chosen = -np.inf, model.state_ptr[s]
-    for pair in range(model.state_ptr[s], model.state_ptr[s + 1]):
-        q = padded_q(model, pair, v, padding)
-        best, chosen = q if q > best else best, pair if q > best else chosen
-    return best, chosen
 
 
 @kernel
@@ -266,11 +238,14 @@ def _repeat(
     expected: Floats,
     image: Floats,
     choices: Indices,
+    padding: float,
     times: int,
     span: float,
 ) -> None:
     zero: Any = np.int64(0)  # a literal would compile the two kernels a second time
     for _time in range(times):
+        for s in range(len(v) if padding else 0):
+            v[s] += padding * abs(v[s])
         _expectations(model.rows, v, expected, zero, len(expected))
         low, high, _, _ = _maxima(
             model, discount, sign, rule, v, expected, image, choices, zero, len(v)

@@ -15,11 +15,14 @@ from steersman.core.errors import NotConverged
 from steersman.core.progress import Progress
 from steersman.core.rounding import TINY, UNIT
 from steersman.models.model import MDP
-from steersman.planning.bellman import Bellman
-from steersman.planning.checker import SAFETY, Tolerance, error_of
+from steersman.models.policy import Policy
+from steersman.planning.advantages import advantage_error
+from steersman.planning.bellman import GREEDY, Bellman
+from steersman.planning.checker import SAFETY
+from steersman.planning.exploring import exploring_chances
 from steersman.planning.solution import Solution
 from steersman.planning.task import Task
-from steersman.planning.transient import Bounds
+from steersman.planning.tolerance import ROUNDING, Bounds
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,29 +32,27 @@ class Bracketed(Solution):
 
     @classmethod
     def proven(
-        cls,
-        task: Task,
-        bounds: Bounds,
-        tolerance: Tolerance,
-        solver: Callable[[Task], Solution],
-        *more: Any,
+        cls, task: Task, bounds: Bounds, solver: Callable[[Task], Solution], *more: Any, **how: Any
     ) -> Self:
         """Raises NotConverged if the bounds are too wide."""
-        excess, allowed = tolerance.judged(*bounds[:2])
-        how = "auto", bounds.iterations, excess <= 1, allowed, ()
+        sizes = bounds.magnitudes()
+        how = {"method": "auto", "history": ()} | how
+        allowed = task.tolerance.at(float(sizes.max(where=sizes < math.inf, initial=0.0)))
+        found = bounds.iterations, task.tolerance.is_met(bounds), allowed, how["history"]
         optimum = partial(solver, replace(task, policy=None, progress=Progress(False)))
-        solution = cls(task.model, task.criterion, task.policy, *how, bounds, optimum, *more)
+        asked = task.model, task.criterion, task.policy, how["method"]
+        solution = cls(*asked, *found, bounds, optimum, *more)
         if not solution.converged:
             raise NotConverged(
-                f"the error bound is {solution.error_bound:.1e}, above the tolerance: over so many"
-                " steps, rounding in float64 allows no better proof",
+                f"the error bound is {solution.error_bound:.1e}, above the tolerance:"
+                f" {bounds.obstacle or ROUNDING}",
                 solution,
             )
         return solution
 
     @cached_property
     def values(self) -> Floats:
-        return frozen(self._signed(_middle(*self._bounds[:2])))
+        return frozen(self._signed(self._bounds.middle()))
 
     @cached_property
     def lower(self) -> Floats:
@@ -63,9 +64,9 @@ class Bracketed(Solution):
 
     @cached_property
     def error_bound(self) -> float:
-        lower, upper = self._bounds[:2]
+        lower = self._bounds.lower
         exact_sizes = float(abs(lower).max(where=np.isfinite(lower), initial=0.0))
-        return max(error_of(lower, upper), 8 * UNIT * exact_sizes)
+        return max(float(self._bounds.errors().max()), 8 * UNIT * exact_sizes)
 
     @cached_property
     def loss_bound(self) -> float:
@@ -84,7 +85,7 @@ class Bracketed(Solution):
 
     @cached_property
     def q(self) -> Floats:
-        return frozen(self._signed(self._lookahead(_middle(*self._next), 0)))
+        return frozen(self._signed(self._lookahead(self._next.middle(), 0)))
 
     @cached_property
     def advantage(self) -> Floats:
@@ -95,7 +96,7 @@ class Bracketed(Solution):
         return frozen(self._not_ruled_out())
 
     def _not_ruled_out(self) -> Mask:
-        lower, upper = self._next
+        lower, upper, *_ = self._next
         return self._lookahead(upper, 1) >= self._best_of_state(self._lookahead(lower, -1))
 
     @cached_property
@@ -103,26 +104,28 @@ class Bracketed(Solution):
         return self._bounds.chosen[~self.model.is_terminal]
 
     @property
-    def _next(self) -> tuple[Floats, Floats]:
-        """Bounds on the values one step later."""
-        return self._bounds[:2]
+    def _next(self) -> Bounds:
+        """On the values one step later."""
+        return self._bounds
 
-    def _lookahead(self, v: Floats, side: int) -> Floats:
-        """q, moved to one side by the most that rounding can be."""
+    def _policy(self, mdp: MDP) -> Policy:
+        criterion = self.criterion
+        if criterion.rule == GREEDY:
+            return super()._policy(mdp)
+        bellman = Bellman(mdp.dynamics, self.discount, criterion.sign, rule=criterion.rule)
+        return Policy(mdp, exploring_chances(bellman, self._next.middle()))
+
+    def _lookahead(self, v: Floats, side: int, paid: float | None = None) -> Floats:
+        """q, moved to one side by the most that rounding can be. `paid` multiplies the rewards."""
         model, rounding, criterion = self.model.dynamics, self.model.rounding, self.criterion
-        paid = criterion.sign if criterion.kind == "reward" else 0.0
+        paid = paid or (criterion.sign if criterion.kind == "reward" else 0.0)
         with np.errstate(invalid="ignore", over="ignore"):
             q = Bellman(model, self.discount, paid).q(v)
             q[np.isnan(q)] = -math.inf  # a risk of the worst rules an action out
             if side:
                 sizes = Bellman(model, self.discount, 0.0).q(abs(v)) + abs(paid * model.rewards)
-                share = rounding.row + rounding.relative + (rounding.terms + 4) * UNIT
-                error = SAFETY * (share * sizes + rounding.absolute) + TINY
+                error = advantage_error(rounding) * sizes + TINY
+                error += SAFETY * abs(paid) * rounding.absolutes(len(q))
                 q += side * np.where(np.isfinite(error), error, 0.0)
         over = criterion.ends(self.model)[self.model.pair_states]
         return np.where(over, v[self.model.pair_states], q)
-
-
-def _middle(lower: Floats, upper: Floats) -> Floats:
-    """0 between opposite infinities."""
-    return np.add(lower / 2, upper / 2, where=lower != -upper, out=np.zeros(len(lower)))

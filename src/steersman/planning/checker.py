@@ -4,11 +4,9 @@ For any h, with d = Th − h (MacQueen 1966; Puterman, theorem 6.6.3), in every 
 
     Th + γ/(1 − γ) · min d  ≤  v*  ≤  Th + γ/(1 − γ) · max d.
 
-At γ = 1, in a problem where only policies that end are of any use, TU ≤ U makes U an upper bound,
-and T_π L ≥ L makes L a lower bound on what π earns.
-
-So a search may use any heuristic: a poor guess costs time, never truth. docs/bounds.md derives
-the allowances for rounding.
+The bounds are equally far apart in every state; `advantages` proves bounds state by state. So a search
+may use any heuristic: a poor guess costs time, never truth. docs/bounds.md derives the allowances for
+rounding.
 """
 
 from __future__ import annotations
@@ -19,73 +17,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from steersman.core.arrays import Floats, Indices, extremes, frozen
-from steersman.core.jit import inline, kernel
 from steersman.core.rounding import TINY, UNIT
-from steersman.core.threads import in_parallel, shares
-from steersman.models.dynamics import Dynamics, Rounding
-from steersman.planning.bellman import Bellman, Padding, padded_backup
+from steersman.models.dynamics import Rounding
+from steersman.planning.bellman import GREEDY, Bellman
 
 Size = TypeVar("Size", float, Floats)
 
 SAFETY = 1.001  # covers products of rounding errors, and the rounding of the allowances themselves
-RTOL = 1e-6
-NEGLIGIBLE = 1e-280  # an error that is accepted however small the value, as floats end near here
-
-
-class Tolerance(NamedTuple):
-    """What `tol=` and `rtol=` ask of bounds that are given state by state."""
-
-    tol: float | None = None
-    rtol: float | None = None
-    each: bool = False  # whether a relative error is of each value, or of the largest
-    floor: float = 0.0  # what rounding may leave of values that cancel to 0
-
-    def judged(self, lower: Floats, upper: Floats) -> tuple[float, float]:
-        """The worst error as a multiple of what is allowed, and the most that is allowed."""
-        least, most = (self.tol or math.inf,) * 2
-        if self.tol is None or self.rtol is not None:
-            least = min(NEGLIGIBLE, most)
-        rule = self.rtol or RTOL, bool(self.each), float(self.floor)
-        return _judge(frozen(lower), frozen(upper), *rule, least, most)
-
-    def excess(self, lower: Floats, upper: Floats) -> float:
-        return self.judged(lower, upper)[0]
-
-
-@kernel
-def _judge(
-    lower: Floats, upper: Floats, rtol: float, each: bool, floor: float, least: float, most: float
-) -> tuple[float, float]:
-    largest = worst = allowed_anywhere = 0.0
-    for s in range(0 if each else len(lower)):
-        size = max(lower[s], -upper[s])
-        largest = max(largest, size if size < math.inf else 0.0)
-    for s in range(len(lower)):
-        size = max(lower[s], -upper[s]) if each else largest
-        allowed = min(max(floor if RTOL * size < floor else rtol * size, least), most)
-        excess = _half_width(lower[s], upper[s]) / allowed
-        worst = max(worst, excess if excess == excess else math.inf)
-        allowed_anywhere = max(allowed_anywhere, allowed)
-    return worst, allowed_anywhere
-
-
-def cancelled(model: Dynamics, rounding: Rounding) -> float:
-    """Values that cancel to 0 can be no more exact than the rewards that cancelled."""
-    paid = abs(model.rewards[model.rewards != 0])
-    # The median, so that a prohibitive reward, which no good policy collects, loosens nothing.
-    typical = np.quantile(paid, 0.5, method="lower") if len(paid) else 0.0
-    return 1e-11 * float(typical) + 1e4 * rounding.absolute
-
-
-def error_of(lower: Floats, upper: Floats) -> float:
-    """The most that the middle of some bounds can be off."""
-    return Tolerance(tol=1.0).excess(lower, upper)
-
-
-@inline
-def _half_width(lower: float, upper: float) -> float:
-    """With the rounding of their middle, and of a mean of those. Equal infinities have none."""
-    return 0.0 if lower == upper else (upper - lower) * 0.5 + 8 * UNIT * max(upper, -lower)
 
 
 class Proof(NamedTuple):
@@ -103,6 +41,7 @@ class Proof(NamedTuple):
     error: float  # the radius, and the rounding of what is computed from the values
     floor: float  # the part of the error that is due to rounding alone
     scale: float  # a lower bound on max |v*|
+    least: float  # and on min |v*|
 
     @property
     def span(self) -> float:
@@ -127,8 +66,8 @@ def check(bellman: Bellman, rounding: Rounding, guess: Floats) -> Proof:
         radius, shift, size = math.inf, 0.0, 0.0
     averaging = SAFETY * 6 * UNIT * size  # for the value under the start distribution
     error, floor = radius * (1 + 4 * UNIT) + averaging, noise + averaging
-    scale = max(size - error, 0.0)
-    return Proof(h, offset, image, choices, low, high, slack, shift, radius, error, floor, scale)
+    sizes = max(size - error, 0.0), max(max(bottom + shift, -(top + shift)) - error, 0.0)
+    return Proof(h, offset, image, choices, low, high, slack, shift, radius, error, floor, *sizes)
 
 
 def image_error(bellman: Bellman, rounding: Rounding, h: float, image: float) -> float:
@@ -144,6 +83,26 @@ def image_error(bellman: Bellman, rounding: Rounding, h: float, image: float) ->
     return backup_error(rounding, ahead, q) + SAFETY * UNIT * own
 
 
+def directed(bellman: Bellman, rounding: Rounding, margin: float) -> Bellman:
+    """An operator whose computed Tv is above the exact one or, for a negative margin, below.
+
+    Each q is moved by `margin` times the most that rounding can take from it. That is a share of
+    its own terms, so a large value in one state does not loosen another.
+    """
+    model, (epsilon, temperature) = bellman.dynamics, bellman.rule
+    actions = np.diff(model.state_ptr)
+    share, most = rounding.row + rounding.relative + (rounding.terms + 6) * UNIT, int(actions.max())
+    if bellman.rule != GREEDY:
+        share += (2 * most + 8) * UNIT * (1 + epsilon / max(1 - epsilon, 1 / most))
+    rewards = bellman.sign * model.rewards
+    sizes = abs(rewards) + 4 * temperature * np.repeat(actions > 1, actions)
+    errors = share * sizes + abs(bellman.sign) * rounding.absolutes(len(sizes)) + TINY
+    padded = model._replace(rewards=frozen(rewards + margin * SAFETY * errors))
+    return Bellman(
+        padded, bellman.discount, 1.0, rule=bellman.rule, padding=margin * SAFETY * share
+    )
+
+
 def backup_error(rounding: Rounding, ahead: Size, q: Size) -> Size:
     """The most that a computed q(s, a) can be off, where |γh| ≤ `ahead` and |q(s, a)| ≤ `q`.
 
@@ -154,25 +113,3 @@ def backup_error(rounding: Rounding, ahead: Size, q: Size) -> Size:
     of_reward = rounding.relative * (q + ahead) + rounding.absolute
     underflow = TINY * (ahead + q > 0)
     return SAFETY * (of_expectation + of_reward + UNIT * q + underflow)
-
-
-def holds(model: Dynamics, rounding: Padding, bound: Floats, chosen: Indices) -> bool:
-    """Whether this bounds a transient problem: from above or, if `rounding` is negative, below.
-
-    It fills in `chosen`, a policy that earns at least a lower bound.
-    """
-    args = model, rounding, bound, chosen
-    return bool(np.isfinite(bound).all()) and all(
-        in_parallel(_holds, shares(model.state_ptr), *args)
-    )
-
-
-@kernel
-def _holds(
-    model: Dynamics, rounding: Padding, bound: Floats, chosen: Indices, start: int, stop: int
-) -> bool:
-    for s in range(max(start, 1), stop):
-        image, chosen[s] = padded_backup(model, s, bound, rounding)
-        if not (image <= bound[s] if rounding.relative > 0 else image >= bound[s]):
-            return False
-    return True

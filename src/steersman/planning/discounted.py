@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,15 @@ from steersman.models.policy import Policy
 from steersman.planning import arguments, textbook
 from steersman.planning.automatic import automatic
 from steersman.planning.bellman import GREEDY, Bellman
+from steersman.planning.bracketed import Bracketed
 from steersman.planning.checker import SAFETY, Proof, backup_error, check
 from steersman.planning.exploring import chances_of
 from steersman.planning.search import Guess, Method, Search
 from steersman.planning.solution import Iterate, Solution
+from steersman.planning.statewise import state_by_state
 from steersman.planning.task import Task
+
+FINEST = 100 * UNIT  # of the largest value: no bounds are closer than this
 
 METHODS: dict[str, Method] = {
     "auto": automatic,
@@ -45,26 +49,36 @@ def solve_discounted(
         initial = sign * arguments.state_values(task.model, initial, "initial")
     history: list[Iterate] = []
 
-    def solution(proof: Proof, iterates: tuple[Iterate, ...] = ()) -> Solution:
-        how = method, search.iterations, proof.error <= search.tolerance, search.tolerance
-        return Discounted(task.model, criterion, task.policy, *how, iterates, proof)
+    def solution(proof: Proof, iterates: tuple[Iterate, ...] = (), met: bool = False) -> Solution:
+        how = method, search.iterations, met, search.tolerance, iterates
+        return Discounted(
+            task.model, criterion, task.policy, *how, proof, search.zeros if met else None
+        )
 
     def keep(guess: Guess, proof: Proof) -> None:
-        proven = solution(proof)
+        proven = solution(proof, met=proof.error <= task.tolerance.at(proof.least))
         values = proven.values if guess.relative else sign * guess.values + 0.0
         history.append(Iterate(search.iterations, values, proven))
 
     bellman = Bellman(dynamics, criterion.discount, sign, rule=rule)
-    tol, rtol, *_ = task.tolerance
     search = Search(
-        bellman, rounding, tol, rtol, max_iterations, task.progress, keep if record else None
+        bellman, rounding, task.tolerance, max_iterations, task.progress, keep if record else None
     )
-    failure = search.run(METHODS[method], initial)
+    if not (failure := search.run(METHODS[method], initial)):
+        return solution(search.best, tuple(history), met=True)
+    if (
+        search.iterations < max_iterations
+        and task.tolerance.at(size := search.best.scale) > FINEST * size
+    ):
+        optimum = partial(
+            solve_discounted, method="auto", initial=None, max_iterations=10**7, record=False
+        )
+        return Bracketed.proven(
+            task, state_by_state(task, search), optimum, method=method, history=tuple(history)
+        )
     result = solution(search.best, tuple(history))
-    if failure:
-        bound = f"{result.error_bound:.1e}"
-        raise NotConverged(f"the error bound is {bound}, above the tolerance: {failure}", result)
-    return result
+    bound = f"{result.error_bound:.1e}"
+    raise NotConverged(f"the error bound is {bound}, above the tolerance: {failure}", result)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,6 +86,7 @@ class Discounted(Solution):
     """All its values have one error, so q and the ties follow from one candidate."""
 
     _proof: Proof
+    _zeros: Mask | None  # states whose value is proven to be 0
 
     @cached_property
     def error_bound(self) -> float:
@@ -156,5 +171,5 @@ class Discounted(Solution):
         return q
 
     def _over_states(self, values: Floats) -> Floats:
-        values[self.criterion.ends(self.model)] = 0.0
+        values[self.criterion.ends(self.model) if self._zeros is None else self._zeros] = 0.0
         return frozen(values)

@@ -1,86 +1,102 @@
 """The best reward a step that can be kept up within each end component.
 
-There the gain g is one number, and for any h, min (Th − h) ≤ g ≤ max (Th − h) (Odoni 1969). A good
-h comes from the discounted solver: it is asked, near γ = 1, for what is still missing from h.
+There the gain g is one number. For any h, it is at most the largest advantage of any pair, and at
+least the smallest of any policy's (Odoni 1969). A good h is the discounted value near γ = 1.
 """
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Indices, Mask, frozen, owners
+from steersman.core import expansions
+from steersman.core.arrays import Floats, Indices, Mask, owners
 from steersman.core.progress import Progress
-from steersman.core.rounding import UNIT
 from steersman.models.dynamics import Dynamics, Rounding
+from steersman.models.rows import NO_REWARDS
+from steersman.planning.advantages import advantage_bounds
 from steersman.planning.automatic import automatic
 from steersman.planning.bellman import Bellman
-from steersman.planning.checker import Proof, backup_error
-from steersman.planning.graph import EndComponents
+from steersman.planning.graph import EndComponents, Graph
+from steersman.planning.howard import StalledError
+from steersman.planning.padded import PaddedSearch, Precision
+from steersman.planning.reduction import Question, reduce
 from steersman.planning.search import Search
-from steersman.planning.transient import Bounds
+from steersman.planning.tolerance import Tolerance
 
-ROUNDS = 12
-ITERATIONS = 300  # of one discounted solve, which is only a guess
+FIRST_LEAK = 1e-9  # 1 − γ, for the discounted solver
+ITERATIONS = 300  # of that solve, which is only a guess
+# A leak must be far rarer than the meeting of the model's parts. Each has its share of padding.
+LEAKS = (1e-13, 1e-11), (1e-13, 0.0), (1e-28, 0.0), (1e-100, 0.0), (1e-260, 0.0)
+
+
+class Biases(NamedTuple):
+    """Expansions, right only up to a constant in each component."""
+
+    below: Floats  # for the lower bound
+    above: Floats
+    chosen: Indices
 
 
 class Gains(NamedTuple):
     lower: Floats
     upper: Floats
-    bias: Floats  # unproven, and right only up to a constant in each component
+    bias: Floats  # unproven, and 0 in the leader of each component
     chosen: Indices
+
+
+def biases(graph: Graph, rounding: Rounding, progress: Progress) -> Iterator[Biases]:
+    """Ever better guesses. Raises StalledError if the next cannot be found."""
+    model, firsts = graph.dynamics, graph.dynamics.state_ptr[:-1]
+    bellman = Bellman(model, 1 - FIRST_LEAK, 1.0)
+    size = float(abs(bellman.backup(np.zeros(graph.n)).image).max()) or 1.0
+    search = Search(bellman, rounding, Tolerance(size), ITERATIONS, progress, None)
+    search.run(automatic, None)
+    h, choices = search.best.candidate[None], search.best.choices
+    yield Biases(h, h, firsts + choices)
+    every, alive = np.ones(len(model.rewards), np.bool_), ~model.is_terminal
+    for leak, share in LEAKS:
+        question = Question(every, model.rewards, NO_REWARDS, ~alive, discount=1 - leak, leak=leak)
+        problem, precision = reduce(graph, rounding, question), Precision(share, leak * 1e-16)
+        padded = PaddedSearch(problem, progress, problem.taking(choices))
+        below = padded.lower(precision)
+        above = padded.upper(precision, below)
+        choices = (padded.chosen - problem.dynamics.state_ptr[:-1]).take(problem.node)
+        yield Biases(below.take(problem.node, 1), above.take(problem.node, 1), firsts + choices)
+
+
+def gain_bound(
+    model: Dynamics, rounding: Rounding, ends: EndComponents, h: Floats, side: int
+) -> Floats:
+    """For each member, the least (−1) or the greatest (1) advantage in its component."""
+    advantages = side * advantage_bounds(model, rounding, h, side)[ends.pairs]
+    extreme = np.full(model.n_states, -np.inf)
+    np.maximum.at(extreme, ends.leader[owners(model.state_ptr)[ends.pairs]], advantages)
+    return side * extreme[ends.leader]
 
 
 def component_gains(
     model: Dynamics, rounding: Rounding, ends: EndComponents, among: Mask, progress: Progress
 ) -> Gains:
-    """For the states `among`, which are whole components, as tight as rounding allows."""
+    """For the states `among`, which are whole components, until each one's sign is known."""
     pairs = ends.pairs & among[owners(model.state_ptr)]
-    inner = model.only(pairs).within(among)
-    bellman, state_of = Bellman(inner, 1.0, 1.0), owners(inner.state_ptr)
-    component = np.unique(ends.leader[among], return_inverse=True)[1]
-    h, leak = np.zeros(inner.n_states), 1e-6
-    best = Bounds(h - np.inf, h + np.inf, np.zeros(len(h), np.uint32))
-    for _ in range(ROUNDS):
-        image, choices, *_ = bellman.backup(h)
-        ahead, size = (_extremes(abs(x), component)[1] for x in (h, image))
-        slack = backup_error(rounding, ahead, size) + 4 * UNIT * (size + ahead)
-        low, high = _extremes(image - h, component)
-        open_ = high - low > 8 * slack
-        if (open_ & (high - low > (best.upper - best.lower) / 100)).any():
-            leak = max(leak / 1000, 1e-13)
-        np.copyto(best.chosen, choices, where=low - slack > best.lower)
-        np.fmax(best.lower, low - slack, out=best.lower)
-        np.fmin(best.upper, high + slack, out=best.upper)
-        if not open_.any():
-            break
-        gaps = frozen((bellman.q(h) - (h + (low + high) / 2)[state_of]) * open_[state_of])
-        h += (
-            open_
-            * nearly_undiscounted(inner._replace(rewards=gaps), rounding, leak, progress).image
-        )
-        h -= sum(_extremes(h, component)) / 2
-    gains = Gains(*np.zeros((3, len(among))), np.zeros(len(among), np.uint32))  # type: ignore[call-arg]
-    gains.lower[among], gains.upper[among], gains.bias[among] = best.lower, best.upper, h
-    gains.chosen[among] = np.flatnonzero(pairs)[inner.state_ptr[:-1] + best.chosen]
-    return gains
-
-
-def nearly_undiscounted(
-    model: Dynamics, rounding: Rounding, leak: float, progress: Progress
-) -> Proof:
-    """The best that the discounted solver finds at γ = 1 − leak."""
-    bellman, typical = Bellman(model, 1 - leak, 1.0), np.zeros(model.n_states)
-    size = float(abs(bellman.backup(typical).image).max()) or 1.0
-    search = Search(bellman, rounding, 1e-9 * size / leak, None, ITERATIONS, progress, None)
-    search.run(automatic, None)
-    return search.best
-
-
-def _extremes(x: Floats, component: np.ndarray) -> tuple[Floats, Floats]:
-    """For each state, the least and the greatest x of its component."""
-    low, high = np.full(component.max() + 1, np.inf), np.full(component.max() + 1, -np.inf)
-    np.minimum.at(low, component, x)
-    np.maximum.at(high, component, x)
-    return low[component], high[component]
+    graph, rounding = Graph(model.only(pairs)), rounding.only(pairs)
+    every = np.ones(len(graph.state_of), np.bool_)
+    lower, upper = np.full(graph.n, -np.inf), np.full(graph.n, np.inf)
+    chosen, inner = np.zeros(graph.n, np.uint32), EndComponents(among, ends.leader, every)
+    with contextlib.suppress(StalledError):
+        for guess in biases(graph, rounding, progress):
+            taken = inner._replace(pairs=np.isin(np.arange(len(every)), guess.chosen[among]))
+            earned = gain_bound(graph.dynamics, rounding, taken, guess.below, -1)
+            better = among & (earned > lower)
+            lower[better], chosen[better] = (
+                earned[better],
+                np.flatnonzero(pairs)[guess.chosen[better]],
+            )
+            upper = np.fmin(upper, gain_bound(graph.dynamics, rounding, inner, guess.above, 1))
+            if ((lower > 0) | (upper < 0))[among].all():
+                break
+    return Gains(lower, upper, expansions.differences(guess.above, ends.leader), chosen)

@@ -46,7 +46,7 @@ class Graph:
     def entering(self, states: Mask) -> Mask:
         """The pairs that may lead into some states."""
         pairs = np.zeros(len(self.state_of), np.bool_)
-        _mark_predecessors(*self._predecessors, np.flatnonzero(states), pairs)
+        _mark_predecessors(*self.predecessors, np.flatnonzero(states), pairs)
         return pairs
 
     def leaving(self, leader: Indices) -> Mask:
@@ -134,12 +134,12 @@ class Graph:
     def _attractor(self, goal: Mask, live: Mask, needed: Indices, leader: Indices) -> Indices:
         queue, seeds = np.empty(self.n, np.uint32), np.flatnonzero(goal)
         queue[: len(seeds)] = seeds
-        (ptr, predecessors), inside = self._predecessors, goal.copy()
+        (ptr, predecessors), inside = self.predecessors, goal.copy()
         rule = self.state_of, live, needed, leader
         return queue[: _attract(ptr, predecessors, *rule, inside, queue, len(seeds))]
 
     @cached_property
-    def _predecessors(self) -> tuple[Indices, Indices]:
+    def predecessors(self) -> tuple[Indices, Indices]:
         """For each state, the pairs that may lead to it."""
         ptr = np.zeros(self.n + 1, np.uint32)
         _list_predecessors(self.dynamics, ptr, _NONE)

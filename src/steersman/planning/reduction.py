@@ -1,8 +1,9 @@
 """The transient problem that is left once the graph has settled all that it can.
 
-Every criterion at γ = 1 ends as one. State 0 is the end. Each end component in which staying is
-free is one state, no pair loops to its own state, and the states come in the order of their strong
-components. Any policy that fails to end loses without limit, so the Bellman equation has one root.
+Every criterion with no horizon can be put as one. State 0 is the end, to which a discount leads with
+probability 1 − γ. Each end component in which staying is free is one state, no pair loops to its own
+state, and the states come in the order of their strong components. Any policy that fails to end loses
+without limit, so the Bellman equation has one root.
 """
 
 from __future__ import annotations
@@ -13,11 +14,10 @@ import numpy as np
 
 from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen, pointers
 from steersman.core.jit import kernel
-from steersman.core.rounding import TINY, UNIT
+from steersman.core.rounding import UNIT
 from steersman.models.dynamics import Dynamics, Rounding
 from steersman.models.rows import NO_REWARDS, Rows
-from steersman.planning.bellman import Padding
-from steersman.planning.checker import NEGLIGIBLE, SAFETY
+from steersman.planning.checker import SAFETY
 from steersman.planning.components import by_key
 from steersman.planning.graph import EndComponents, Graph
 
@@ -36,20 +36,30 @@ class Question(NamedTuple):
     source: Mask  # states from which value flows back, to order the others by
     free: EndComponents | None = None  # whose own pairs pay nothing
     stops: Floats = NO_REWARDS  # for each member, the worth of staying for ever, if it may
+    discount: float = 1.0
+    leak: float = 0.0  # 1 − γ, which may be too small to show in γ
 
 
 class Reduction(NamedTuple):
     dynamics: Dynamics  # with a row for each pair, in order
     blocks: Indices  # where each strong component begins, and where the last ends
-    rounding: Padding  # covers the error of a computed q, against the exact model
+    rounding: Rounding
     node: Indices  # for each original state, its state here
     origin: Indices  # for each pair here, the original one or STOP
     worst_prize: float  # or 0, if that is less bad
 
-    def inexact(self) -> Rounding:
-        """How far its own numbers are from the exact ones."""
-        relative, absolute, _ = self.rounding
-        return Rounding(relative, relative, absolute, int(self.dynamics.lengths().max()))
+    def moved(self, side: int) -> Dynamics:
+        """With the least (−1) or the most (1) that each reward can be."""
+        if not self.rounding.absolute:
+            return self.dynamics
+        rewards = self.dynamics.rewards + side * SAFETY * self.rounding.by_pair
+        return self.dynamics._replace(rewards=frozen(rewards))
+
+    def taking(self, choices: Indices) -> Indices:
+        """The pairs of a policy of the original model, if this has all of its states and pairs."""
+        chosen = self.dynamics.state_ptr[:-1].copy()
+        chosen[self.node] += choices * (self.node > 0)
+        return chosen
 
 
 def reduce(graph: Graph, rounding: Rounding, question: Question) -> Reduction:
@@ -59,12 +69,15 @@ def reduce(graph: Graph, rounding: Rounding, question: Question) -> Reduction:
     if question.free is not None and len(question.stops):
         stops = np.where(question.free.members, question.stops, np.nan)
     n_pairs = np.count_nonzero(pairs) + len(stops)
-    size = int(graph.dynamics.lengths().sum(where=pairs)) + len(stops)
+    size = (
+        int(graph.dynamics.lengths().sum(where=pairs)) + len(stops) + n_pairs * bool(question.leak)
+    )
     ptr, origin = np.zeros(n_pairs + 1, np.uint32), np.empty(n_pairs, np.uint32)
     rows = Rows(ptr[:-1], ptr[1:], np.empty(size, np.uint32), np.empty(size), NO_REWARDS)
     out = Dynamics(np.zeros(len(node_ptr), np.uint32), np.empty(n_pairs), origin, rows)
     paid = frozen(question.rewards), frozen(question.prizes), stops
-    longest_stay = _copy(graph.dynamics, pairs, *paid, node, states, node_ptr, out)
+    stays, ending = np.empty(n_pairs), (question.discount, question.leak)
+    _copy(graph.dynamics, pairs, *paid, *ending, node, states, node_ptr, out, stays)
 
     n_pairs = out.state_ptr[-1]
     outcomes = rows.successors[: ptr[n_pairs]], rows.probabilities[: ptr[n_pairs]], NO_REWARDS
@@ -73,13 +86,17 @@ def reduce(graph: Graph, rounding: Rounding, question: Question) -> Reduction:
     dynamics = Dynamics(
         frozen(out.state_ptr), frozen(out.rewards[:n_pairs]), frozen(in_order), rows
     )
-    # Each chance is a ratio of two sums of stored ones, and then goes into one more sum.
-    relative = 2 * rounding.row + rounding.relative + (3 * rounding.terms + 8) * UNIT
-    absolute = SAFETY * rounding.absolute * longest_stay
-    ceiling = 0.0 if dynamics.rewards.max() <= 0 and absolute < NEGLIGIBLE else np.inf
-    padding = Padding(SAFETY * relative, absolute + TINY, ceiling)
+    # Each probability is a ratio of two sums of stored ones, and the reward may have such a sum too.
+    share = 2 * rounding.row + (2 * rounding.terms + 6) * UNIT
+    origin, inexact = (
+        origin[:n_pairs],
+        Rounding(share, share + rounding.relative, 0.0, rounding.terms + 1),
+    )
+    if rounding.absolute:
+        errors = np.append(rounding.absolutes(len(pairs)), 0.0).take(origin, mode="clip")
+        inexact = inexact.adding(errors * stays[:n_pairs])
     worst_prize = float(question.prizes.min(initial=0))
-    return Reduction(dynamics, blocks, padding, node, origin[:n_pairs], worst_prize)
+    return Reduction(dynamics, blocks, inexact, node, origin, worst_prize)
 
 
 def lift(graph: Graph, question: Question, origins: Indices, chosen: Indices) -> None:
@@ -120,21 +137,26 @@ def _copy(
     rewards: Floats,
     prizes: Floats,
     stops: Floats,
+    discount: float,
+    leak: float,
     node: Indices,
     states: Integers,
     node_ptr: Indices,
     out: Dynamics,
-) -> float:
-    """Fills `out.row_of` with the origins. Returns the longest stay that was divided out."""
-    rows, new, slot, end, longest = model.rows, out.rows, 0, 0, 1.0
+    stays: Floats,
+) -> None:
+    """Fills `out.row_of` with the origins, and `stays` with the steps that each pair stands for."""
+    rows, new, slot, end = model.rows, out.rows, 0, 0
     for here in range(1, len(node_ptr) - 1):
         for s in states[node_ptr[here] : node_ptr[here + 1]]:
             for pair in range(model.state_ptr[s], model.state_ptr[s + 1]):
                 if not pairs[pair]:
                     continue
-                row, begin, reward, leaving = model.row_of[pair], end, rewards[pair], 0.0
+                row, begin, reward, leaving = model.row_of[pair], end, rewards[pair], leak
+                if leak:
+                    new.successors[end], new.probabilities[end], end = 0, leak, end + 1
                 for k in range(rows.begin[row], rows.end[row]):
-                    there, p = node[rows.successors[k]], rows.probabilities[k]
+                    there, p = node[rows.successors[k]], discount * rows.probabilities[k]
                     if there != here:
                         new.successors[end], new.probabilities[end] = there, p
                         end, leaving = end + 1, leaving + p  # 1 − p(stay) would cancel
@@ -144,11 +166,10 @@ def _copy(
                     for j in range(begin, end if leaving != 1 else begin):
                         new.probabilities[j] /= leaving
                     out.rewards[slot], out.row_of[slot], new.end[slot] = reward / leaving, pair, end
-                    slot, longest = slot + 1, max(longest, 1 / leaving)
+                    stays[slot], slot = 1 / leaving, slot + 1
         s = states[node_ptr[here]]
         if len(stops) and not np.isnan(stops[s]):
             new.successors[end], new.probabilities[end] = 0, 1.0
             out.rewards[slot], out.row_of[slot], new.end[slot] = stops[s], STOP, end + 1
-            slot, end = slot + 1, end + 1
+            stays[slot], slot, end = 1.0, slot + 1, end + 1
         out.state_ptr[here + 1] = slot
-    return longest

@@ -9,13 +9,15 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from steersman.core.arrays import Floats
+from steersman.core.arrays import Floats, Mask
 from steersman.core.errors import InputError
 from steersman.core.progress import Progress
-from steersman.core.rounding import TINY, UNIT
+from steersman.core.rounding import UNIT
 from steersman.models.dynamics import Rounding
 from steersman.planning.bellman import Bellman
-from steersman.planning.checker import RTOL, Proof, check
+from steersman.planning.checker import Proof, check
+from steersman.planning.magnitudes import smallest_magnitude
+from steersman.planning.tolerance import Tolerance
 
 WORK_BETWEEN_CHECKS = 50_000_000  # outcomes read: about as long as Ctrl-C should have to wait
 
@@ -34,8 +36,7 @@ class Search:
 
     bellman: Bellman
     rounding: Rounding
-    tol: float | None
-    rtol: float | None
+    asked: Tolerance
     max_iterations: int
     progress: Progress
     on_iterate: Callable[[Guess, Proof], None] | None
@@ -43,9 +44,11 @@ class Search:
     def run(self, method: Method, initial: Floats | None) -> str | None:
         """Search until `best` meets the tolerance. If it cannot, returns the reason."""
         self.iterations = self.checks = self.idle = 0
+        self._smallest = 0.0
+        self.zeros: Mask | None = None  # the states whose value is proven to be 0, once it is met
         self._start(initial)
         guesses = method(self)
-        while self.best.error > self.tolerance:
+        while not self._is_met():
             if reason := self._reason_to_stop():
                 return reason
             self.progress.update(f"iteration {self.iterations:,}: error {self.best.error:.1e}")
@@ -56,14 +59,18 @@ class Search:
 
     @property
     def tolerance(self) -> float:
-        """The error at which to stop, given what is proven so far about the size of the values."""
-        if self.tol is not None and self.rtol is None:
-            return self.tol
-        scale = self.best.scale
-        # Values that cancel to 0 can be no more exact than the rewards that cancelled.
-        cancelled = 4 * (self.rounding.absolute + TINY) / (1 - self.bellman.discount)
-        relative = cancelled if cancelled > RTOL * scale else (self.rtol or RTOL) * scale
-        return min(relative, self.tol or math.inf)
+        """The error at which to stop, given what is proven so far of the smallest magnitude."""
+        return self.asked.at(self.best.least or self._smallest or self.best.scale)
+
+    def _is_met(self) -> bool:
+        best = self.best
+        if best.error <= self.asked.at(best.least):
+            return True
+        if best.error > self.tolerance:
+            return False
+        smallest, self.zeros = smallest_magnitude(self.bellman, self.rounding, best)
+        self._smallest = smallest or best.radius  # it is hidden by the error, so it is no larger
+        return best.error <= self.asked.at(smallest)
 
     @property
     def span_needed(self) -> float:
@@ -92,7 +99,7 @@ class Search:
         self.proof = self.best = check(self.bellman, self.rounding, self.initial)
         if not math.isfinite(self.best.error):
             raise InputError("the rewards are so large that the values overflow float64")
-        if initial is not None and self.best.error > self.tolerance:
+        if initial is not None and self.best.error > self.asked.at(self.best.least):
             warm = check(self.bellman, self.rounding, initial)
             if not math.isfinite(warm.error):
                 raise InputError("the initial values are so large that they overflow float64")
@@ -112,11 +119,11 @@ class Search:
 
     def _reason_to_stop(self) -> str | None:
         best, horizon = self.best, 1 / (1 - self.bellman.discount)
+        if self.iterations >= self.max_iterations:
+            return f"the limit of {self.max_iterations:,} iterations was reached"
         # A hopeless search still gets a few rounds, to leave useful bounds.
         if (best.error <= 2 * best.floor or self.checks >= 20) and self._out_of_reach():
             return self._out_of_reach()
-        if self.iterations >= self.max_iterations:
-            return f"the limit of {self.max_iterations:,} iterations was reached"
         if best.span <= best.slack * min(horizon, 1e4) and self.idle >= 20:
             return "rounding in float64 keeps this method from getting closer"
         # Far from rounding, a policy may improve in one state at a time before the bounds do.

@@ -17,11 +17,11 @@ from steersman.planning import arguments
 from steersman.planning.average import Average, solve_gain
 from steersman.planning.bellman import GREEDY
 from steersman.planning.chains import Chain
-from steersman.planning.checker import Tolerance
 from steersman.planning.discounted import METHODS, solve_discounted
-from steersman.planning.horizon import StepPolicy, solve_horizon
+from steersman.planning.horizon import solve_horizon
 from steersman.planning.solution import Criterion, Solution
 from steersman.planning.task import Task
+from steersman.planning.tolerance import Tolerance
 from steersman.planning.undiscounted import solve_reach, solve_total
 
 MAX_HORIZON = 10**9
@@ -140,9 +140,7 @@ def chain(model: Model, policy: Any = None, *, start: Any = None) -> Chain:
     followed = arguments.a_policy(arguments.a_model(model), policy)
     model = model if start is None else model.with_start(start)
     mrp = model if followed is None else followed.mdp.under(followed)
-    return Chain(
-        mrp.dynamics, mrp.rounding._replace(relative=0.0, absolute=0.0), model.states, model.start
-    )
+    return Chain(mrp.dynamics, mrp.rounding.exact_rewards(), model.states, model.start)
 
 
 def _solve(
@@ -205,8 +203,8 @@ def _task(
 ) -> Iterator[Task]:
     tolerance = Tolerance(arguments.tolerance("tol", tol), arguments.tolerance("rtol", rtol))
     followed = None if policy is None else arguments.a_policy(model, policy)
-    if isinstance(followed, StepPolicy) and fields.get("horizon") is None:
-        raise InputError("the policy depends on the step; give its horizon=, or use policy.at(0)")
+    if followed is not None and fields.get("horizon") is None:
+        followed = followed.stationary()
     if not isinstance(model, MDP):  # there is nothing to choose, and only the model knows its costs
         minimize, fields = kind != "reach" and model.costs, fields | {"rule": GREEDY}
     criterion = Criterion(kind, minimize=arguments.direction(model, minimize) < 0, **fields)

@@ -36,7 +36,7 @@ def v_from_q(model: Model, q: Any, policy: Any = None, *, minimize: bool | None 
     v, alive = np.zeros(model.n_states), ~model.is_terminal
     starts = model.dynamics.state_ptr[:-1][alive]
     if policy is not None and (followed := arguments.a_policy(model, policy)) is not None:
-        v[alive] = np.add.reduceat(followed.probabilities * q, starts)
+        v[alive] = np.add.reduceat(followed.stationary().probabilities * q, starts)
     else:
         best = np.maximum if arguments.direction(model, minimize) > 0 else np.minimum
         v[alive] = best.reduceat(q, starts)

@@ -12,8 +12,8 @@ from steersman.core.rounding import UNIT
 from steersman.models.base import Model
 from steersman.models.dynamics import Dynamics, Rounding
 from steersman.models.policy import Policy
-from steersman.planning.checker import Tolerance
 from steersman.planning.solution import Criterion
+from steersman.planning.tolerance import Tolerance
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Task:
         if self.policy is not None and self.criterion.rule.temperature:
             dynamics, rounding = self._with_entropy(self.policy, dynamics, rounding)
         if stopping and self.criterion.target is not None:
-            dynamics = dynamics.ending_at(self.criterion.ends(self.model))
+            going = ~self.criterion.ends(self.model).take(model.pair_states)
+            dynamics, rounding = dynamics.only(going), rounding.only(going)
         return dynamics, rounding
 
     def _with_entropy(
@@ -44,9 +45,7 @@ class Task:
             surprises, np.unique(policy.mdp.dynamics.state_ptr)[:-1]
         )
         actions = int(np.diff(policy.mdp.dynamics.state_ptr).max())
-        unsure = rounding.relative * float(abs(chain.rewards).max()) + rounding.absolute
-        unsure += (4 * actions + 16) * UNIT * (float(bonus.max()) + temperature)
+        unsure = (4 * actions + 16) * UNIT * (bonus + temperature) * (bonus > 0)
+        unsure += rounding.relative * abs(chain.rewards)
         rewards = frozen(chain.rewards + self.criterion.sign * bonus)
-        return chain._replace(rewards=rewards), rounding._replace(
-            relative=2 * UNIT, absolute=unsure
-        )
+        return chain._replace(rewards=rewards), rounding._replace(relative=2 * UNIT).adding(unsure)

@@ -11,17 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Indices, Mask, first
+from steersman.core.arrays import Floats, Indices, Mask, extremes, first
 from steersman.core.progress import Progress
 from steersman.core.rounding import UNIT
 from steersman.models.dynamics import Dynamics, Rounding
 from steersman.models.rows import NO_REWARDS
-from steersman.planning.checker import Tolerance
+from steersman.planning.bellman import Bellman
 from steersman.planning.gains import component_gains
 from steersman.planning.graph import EndComponents, Graph
 from steersman.planning.reduction import Question, Reduction, lift, reduce
 from steersman.planning.shaping import shaped
-from steersman.planning.transient import Bounds, solve_transient
+from steersman.planning.tolerance import Bounds, Tolerance
+from steersman.planning.transient import tightening
 
 
 class NoLimitError(Exception):
@@ -54,30 +55,61 @@ class Totals:
     def of(cls, dynamics: Dynamics, rounding: Rounding, progress: Progress) -> Totals:
         return cls(Graph(dynamics), rounding, progress)
 
-    def solve(self, settled: Settled, tolerance: Tolerance) -> Bounds:
-        values, chosen, question, *_ = settled
-        if not question.pairs.any():
-            return Bounds(values, values.copy(), chosen)
+    def solve(self, settled: Settled, tolerance: Tolerance, start: Indices | None = None) -> Bounds:
+        """The first bounds that meet the tolerance, or the closest. `start` is a first policy."""
+        if not settled.question.pairs.any():
+            return Bounds(settled.values, settled.values.copy(), settled.chosen)
         problem = self.reduced(settled)
-        found = solve_transient(problem, tolerance, self.progress)
-        lift(self.graph, question, problem.origin[found.chosen[1:]], chosen)
+        least, most = extremes(problem.dynamics.rewards)
+        start = None if start is None else problem.taking(start)
+        for found in tightening(problem, self.progress, start):
+            if tolerance.is_met(bounds := self._lifted(settled, problem, found)):
+                break
+            if least < 0 < most and not tolerance.is_absolute and not settled.shaping:
+                bounds = bounds._replace(
+                    sizes=self._sizes(problem, found.chosen).take(problem.node)
+                )
+                if tolerance.is_met(bounds):
+                    break
+        return bounds
+
+    def reduced(self, settled: Settled) -> Reduction:
+        rounding = self.rounding
+        if settled.shaping:
+            share = rounding.row + rounding.relative + (rounding.terms + 4) * UNIT
+            errors = np.full(len(settled.question.pairs), 2 * share * settled.shaping)
+            rounding = rounding._replace(relative=rounding.relative + UNIT).adding(errors)
+        problem = reduce(self.graph, rounding, settled.question)
+        if settled.doubtful:
+            self._refuse_even_cycles(problem, settled.question)
+        return problem
+
+    def _lifted(self, settled: Settled, problem: Reduction, found: Bounds) -> Bounds:
+        """In the states and pairs of the model itself."""
+        lift(self.graph, settled.question, problem.origin[found.chosen[1:]], settled.chosen)
         lower, upper = found.lower.take(problem.node), found.upper.take(problem.node)
         if settled.shaping:
             unsure = 4 * UNIT * (settled.shaping + np.maximum(upper, -lower)) * (problem.node > 0)
             lower, upper = lower - unsure, upper + unsure
-        lower += values
-        upper += values
-        return Bounds(lower, upper, chosen, found.iterations)
+        lower += settled.values
+        upper += settled.values
+        return found._replace(lower=lower, upper=upper, chosen=settled.chosen)
 
-    def reduced(self, settled: Settled) -> Reduction:
-        row, relative, absolute, terms = self.rounding
-        absolute += 2 * (row + relative + (terms + 4) * UNIT) * settled.shaping
-        problem = reduce(
-            self.graph, Rounding(row, relative + UNIT, absolute, terms), settled.question
+    def _sizes(self, problem: Reduction, chosen: Indices) -> Floats:
+        """A lower bound on the total of |reward| under a policy."""
+        model = problem.dynamics
+        chain = Bellman(model, 1.0, 1.0).following(chosen - model.state_ptr[:-1]).dynamics
+        totals = Totals.of(chain, problem.rounding.exact_rewards(), self.progress)
+        sizes = totals.solve(totals.total(abs(chain.rewards), None), Tolerance(rtol=0.01)).lower
+        return np.where(np.isfinite(sizes), sizes, 0.0)
+
+    def discounted(self, rewards: Floats, ends: Mask, discount: float) -> Settled:
+        graph, pairs = self.graph, ~self.graph.pairs_of(ends)
+        source = graph.states_of(pairs & (rewards > 0 if rewards.max() > 0 else rewards < 0))
+        question = Question(
+            pairs, rewards, NO_REWARDS, source, discount=discount, leak=1 - discount
         )
-        if settled.doubtful:
-            self._refuse_even_cycles(problem, settled.question)
-        return problem
+        return Settled(np.zeros(graph.n), self._first_pairs(), question)
 
     def reach(self, target: Mask, avoid: Mask, sign: float) -> Settled:
         graph, chosen = self.graph, self._first_pairs()
@@ -223,6 +255,6 @@ class Totals:
         paying = ends.pairs & (model.rewards > 0)
         mixed = graph.mask(ends.leader[graph.state_of[paying]])[ends.leader]
         if mixed.any():
-            even = component_gains(model, problem.inexact(), ends, mixed, self.progress).upper >= 0
+            even = component_gains(model, problem.rounding, ends, mixed, self.progress).upper >= 0
             if (pair := first(paying & graph.pairs_of(even))) is not None:
                 raise NoLimitError(self.graph.cycle(int(problem.origin[pair]), question.pairs))

@@ -13,11 +13,9 @@ from steersman.core.errors import InputError, printable, quoted
 from steersman.core.progress import Progress
 from steersman.models.base import Model
 from steersman.planning.bracketed import Bracketed
-from steersman.planning.checker import cancelled
 from steersman.planning.solution import Solution
 from steersman.planning.task import Task
 from steersman.planning.totals import NoLimitError, Settled, Totals
-from steersman.planning.transient import Bounds
 
 SHOWN = 8  # states of a cycle
 
@@ -26,20 +24,10 @@ def solve_total(task: Task) -> Solution:
     (dynamics, rounding), criterion = task.solved(stopping=False), task.criterion
     given = _rewards_before(task.model, criterion.target)
     totals = Totals.of(dynamics, rounding, task.progress)
-    one_sign = given.min(initial=0) >= 0 or given.max() <= 0
-    tolerance = task.tolerance._replace(
-        each=one_sign, floor=1e4 * rounding.absolute if one_sign else cancelled(dynamics, rounding)
-    )
     with _naming(task.model):
-        bounds = totals.solve(
-            _settled(totals, task.model, criterion.target, criterion.sign), tolerance
-        )
-    if one_sign:
-        bounds = clipped(
-            bounds,
-            *((0, math.inf) if (criterion.sign * given).max(initial=0) > 0 else (-math.inf, 0)),
-        )
-    return Bracketed.proven(task, bounds, tolerance, solve_total)
+        settled = _settled(totals, task.model, criterion.target, criterion.sign)
+        bounds = totals.solve(settled, task.tolerance)
+    return Bracketed.proven(task, bounds.with_sign_of(criterion.sign * given), solve_total)
 
 
 def infinite_totals(model: Model, target: Mask | None, sign: float) -> Floats:
@@ -68,17 +56,8 @@ def solve_reach(task: Task) -> Solution:
     criterion, totals = task.criterion, Totals.of(*task.solved(stopping=False), task.progress)
     assert criterion.target is not None
     settled = totals.reach(criterion.target, criterion.ends(task.model), criterion.sign)
-    tolerance = task.tolerance._replace(each=True)
-    bounds = clipped(totals.solve(settled, tolerance), *sorted((0, criterion.sign)))
-    return Bracketed.proven(task, bounds, tolerance, solve_reach)
-
-
-def clipped(bounds: Bounds, low: float, high: float) -> Bounds:
-    """Within what the signs of the rewards allow. A value that is known to be infinite stays so."""
-    if bounds.lower.min() < low or bounds.upper.max() > high:
-        for side in bounds[:2]:
-            np.clip(side, low, high, out=side, where=bounds.lower != bounds.upper)
-    return bounds
+    bounds = totals.solve(settled, task.tolerance).within(*sorted((0, criterion.sign)))
+    return Bracketed.proven(task, bounds, solve_reach)
 
 
 @contextmanager

@@ -8,7 +8,6 @@ import math
 import numpy as np
 
 from steersman.core.arrays import Floats
-from steersman.planning.checker import error_of
 from steersman.planning.solution import Solution
 
 
@@ -27,7 +26,7 @@ def number_style(solution: Solution) -> str:
 def relative_error(solution: Solution) -> float:
     inexact = (solution.lower < solution.upper) & (abs(solution.values) > 1e-270)
     sizes = abs(solution.values[inexact])
-    return error_of(solution.lower[inexact] / sizes, solution.upper[inexact] / sizes)
+    return float(((solution.upper - solution.lower)[inexact] / sizes).max(initial=0.0)) / 2
 
 
 def style_for(values: Floats, error: float) -> str:

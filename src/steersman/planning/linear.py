@@ -1,0 +1,69 @@
+"""Solving x = b + Px for one policy after another: by elimination where that is affordable."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from steersman.core.arrays import Floats, Indices
+from steersman.models.dynamics import Dynamics
+from steersman.planning.bellman import Bellman
+from steersman.planning.dissection import dissect
+from steersman.planning.evaluation import Evaluation
+from steersman.planning.multifrontal import Multifrontal
+
+WORK_PER_ENTRY = 5000  # multiply-adds of elimination that cost as much as the iteration would
+MOST_WORK = 1e12  # a few minutes
+SHARED = 6  # one order serves all policies, if they have at most so many times the outcomes of one
+REDUCTION = 1e-7  # of the residual, by iteration, once the policy has settled
+
+
+def affordable(chain: Dynamics) -> float:
+    """The work up to which elimination is quicker than iteration."""
+    return WORK_PER_ENTRY * float(chain.lengths().sum())
+
+
+class LinearSolver:
+    """Of one model. `follow` a policy, and then `solve` any number of times."""
+
+    def __init__(self, model: Dynamics, discount: float = 1.0) -> None:
+        self._bellman, self._budget = Bellman(model, discount, 1.0), 0.0
+        self._method: Multifrontal | Evaluation | None = None
+        self._choices, self._leak = np.empty(0, np.uint32), 0.0
+        self._covered = np.zeros(len(model.rewards), np.bool_)  # the pairs that the order allows
+
+    @property
+    def is_exact(self) -> bool:
+        return isinstance(self._method, Multifrontal)
+
+    def follow(self, choices: Indices, leak: float = 0.0) -> None:
+        """`leak` is a further probability of ending at each step, too small for iteration to see."""
+        changed = leak != self._leak or not np.array_equal(choices, self._choices)
+        self._choices, self._leak = choices, leak
+        if changed and not isinstance(self._method, Evaluation):
+            self._factor()
+
+    def solve(self, b: Floats, terms: int, idle: int = 0) -> Floats:
+        """x, as expansions. Iteration gives only a rough one, and tries harder the more `idle`."""
+        if isinstance(self._method, Evaluation):
+            return self._method.solve(self._choices, b, REDUCTION, idle)[None]
+        assert self._method is not None
+        return self._method.solve(b, terms)
+
+    def try_harder(self) -> bool:
+        """Turn from iteration to elimination at any price. Returns whether that is possible."""
+        if self.is_exact or self._budget == MOST_WORK:
+            return False
+        self._budget = MOST_WORK
+        self._factor()
+        return self.is_exact
+
+    def _factor(self) -> None:
+        model, chain = self._bellman.dynamics, self._bellman.following(self._choices)
+        taken = (model.state_ptr[:-1] + self._choices)[~model.is_terminal]
+        if not (self.is_exact and self._covered[taken].all()):
+            self._covered[:] = model.lengths().sum() <= SHARED * chain.work
+            self._covered[taken] = True
+            fronts = dissect(model, self._covered, self._budget or affordable(chain.dynamics))
+            self._method = Multifrontal(fronts) if fronts else Evaluation(self._bellman)
+        if isinstance(self._method, Multifrontal):
+            self._method.factor(chain.dynamics, chain.discount, self._leak)
