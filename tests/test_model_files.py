@@ -78,12 +78,14 @@ def assert_is_the_coin(mdp):
 
 
 @each_format
-@pytest.mark.parametrize("style", ["plain", "windows", "gzip"])
+@pytest.mark.parametrize("style", ["plain", "windows", "old mac", "gzip"])
 def test_the_model_checkers_formats(write, files, style):
     if style == "windows":
         files = {
             name: "\ufeff" + text.replace("\n", " \r\n") + "\r\n" for name, text in files.items()
         }
+    if style == "old mac":
+        files = {name: text.replace("\n", "\r") for name, text in files.items()}
     if style == "gzip":
         files = {f"{name}.gz": gzip.compress(text.encode()) for name, text in files.items()}
     assert_is_the_coin(loaded(write, files))
@@ -148,7 +150,11 @@ def test_storm_loads_what_we_write_and_agrees(tmp_path, name):
         ({"m.drn": DRN.replace("2/3", "0.5")}, r"line 14: state 0, action 'toss'.* sum to 0\.83"),
         ({"m.drn": DRN.replace("1/3", "1/x")}, "line 15: the probability '1/x'"),
         ({"m.drn": DRN.replace("\t\t2 : 1\ns", "\t\t7 : 1\ns")}, "line 19: .* 7 is out of range"),
-        ({"m.drn": DRN.replace("[0, 2]", "[2]")}, "line 13: has 1 rewards"),
+        ({"m.drn": DRN.replace("[0, 2]", "[0, 2")}, "line 13: .* no closing"),
+        ({"m.drn": DRN.replace("[0, 0] done", "done [0, 0]")}, "line 20: .* before its labels"),
+        ({"m.drn": DRN.replace("time money", "time time")}, "needs distinct names"),
+        (PRISM | {"m1.srew": "3 1\n0 1 1\n"}, "line 2: needs an index and a reward"),
+        (PRISM | {"m2.srew": PRISM["m1.srew"]}, "line 2: the reward 'time' is also in m1.srew"),
         ({"m.drn": DRN.replace("state 1", "state 2", 1)}, "line 20: state 1 should come next"),
         ({"m.drn": DRN.replace("MDP", "CTMC")}, "continuous-time"),
         ({"m.drn": DRN.replace("@parameters\n", "@parameters\np")}, "parametric"),
@@ -159,6 +165,7 @@ def test_storm_loads_what_we_write_and_agrees(tmp_path, name):
         ({"m.tra": "dtmc\n0 1 1\n"}, "line 2: the file ends, but state 1 has no"),
         ({"m.tra": "ctmc\n0 0 1\n"}, "continuous-time"),
         (PRISM | {"m.lab": '0="init"\n0: 1\n'}, "m.lab, line 2: the label '1' is not declared"),
+        (STORM | {"m.money.trans.rew": ""}, "line 1: the file is empty"),
         (STORM | {"m.money.trans.rew": "0 0 2 6\n"}, "line 1: the model has no such transition"),
     ],
 )

@@ -27,7 +27,7 @@ class Lines(NamedTuple):
 def scan(data: bytes, start: int, stop: int) -> tuple[list[Lines], list[str], int, str]:
     """The lines and texts of each kind; how many lines were read; and the last, if it is bad."""
     part = np.frombuffer(data, np.uint8, stop - start, start)
-    room = data.count(b"\n", start, stop) + 1  # pages that stay untouched cost nothing
+    room = _count_lines(part)  # pages that stay untouched cost nothing
     table, texts = np.empty((3, 4, room), np.uint32), np.empty((3, len(part) + 1), np.uint8)
     seen, sizes = np.zeros((3, _SLOTS, 3), np.int64), np.zeros((4, 3), np.int64)
     bad_at = _scan(part, table, texts, seen, sizes)
@@ -39,6 +39,15 @@ def scan(data: bytes, start: int, stop: int) -> tuple[list[Lines], list[str], in
 
 
 @kernel
+def _count_lines(data: Integers) -> int:
+    """Several times as fast as `bytes.count`, and without the GIL."""
+    lines = 1
+    for at in range(len(data)):
+        lines += data[at] == _NEWLINE
+    return lines
+
+
+@kernel
 def _scan(data: Integers, table: Indices, texts: Integers, seen: Integers, sizes: Integers) -> int:
     """`sizes` has, for each kind, its lines, texts and bytes. Returns where it failed, or −1."""
     at, latest = 0, BLANK
@@ -46,12 +55,11 @@ def _scan(data: Integers, table: Indices, texts: Integers, seen: Integers, sizes
         sizes[BLANK, 0] += 1
         begin = _past_spaces(data, at)
         kind, number, at = _opening(data, begin)
-        if (
-            kind == BAD
-            or (kind == ACTION and latest == BLANK)
-            or (kind == OUTCOME and latest in (BLANK, STATE))
-        ):
+        if kind == BAD or (kind in (ACTION, OUTCOME) and latest == BLANK):
             return begin
+        if kind == OUTCOME and latest == STATE:  # a state's only action needs no line of its own
+            text = _text(data[:0], texts[ACTION], seen[ACTION, 0], sizes[ACTION])
+            _add(table, sizes, ACTION, 0, text, sizes[BLANK, 0] - 1)
         rest, mixed = at, np.uint64(0)
         while at < len(data) and data[at] != _NEWLINE:
             mixed, at = mixed * np.uint64(31) + np.uint64(data[at]), at + 1
@@ -61,13 +69,18 @@ def _scan(data: Integers, table: Indices, texts: Integers, seen: Integers, sizes
         while end > rest and data[end - 1] <= _SPACE:
             end -= 1
         slot = np.int64(mixed * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(52))
-        row, latest = sizes[kind, 0], kind
-        table[kind, 0, row] = number
-        table[kind, 1, row] = _text(data[rest:end], texts[kind], seen[kind, slot], sizes[kind])
-        if kind != OUTCOME:
-            table[kind, 2, row], table[kind, 3, row] = sizes[kind + 1, 0], sizes[BLANK, 0]
-        sizes[kind, 0] += 1
+        text, latest = _text(data[rest:end], texts[kind], seen[kind, slot], sizes[kind]), kind
+        _add(table, sizes, kind, number, text, sizes[BLANK, 0])
     return -1
+
+
+@inline
+def _add(table: Indices, sizes: Integers, kind: int, number: int, text: int, line: int) -> None:
+    row = sizes[kind, 0]
+    table[kind, 0, row], table[kind, 1, row] = number, text
+    if kind != OUTCOME:
+        table[kind, 2, row], table[kind, 3, row] = sizes[kind + 1, 0], line
+    sizes[kind, 0] += 1
 
 
 @inline

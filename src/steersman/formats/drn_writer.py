@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from steersman.core.arrays import owners
+from steersman.core.errors import listed
+from steersman.formats.drn_header import EMPTY_LABELS, MINIMIZE, NO_NAME, TERMINAL
 from steersman.models.base import Model
 from steersman.models.model import MDP
 
@@ -18,29 +20,51 @@ MAX_NAMED_ENDS = 100
 
 def drn_losses(model: Model) -> dict[str, bool]:
     """What a DRN file cannot hold, and whether this model has it."""
+    written = _labels(model)
+    labels = [
+        name
+        for name, mask in model.labels.items()
+        if _label(name) != name or not np.array_equal(written[name], mask)
+    ]
+    actions = [action for action in model.actions if _word(action) != str(action)]
+    rewards = [name for name in model.reward_names if name and _word(name) != name]
     return {
         "the names of the states": not model.states.numbered,
-        "the probabilities of the start states": np.ptp(model.start[model.start > 0]) > 0,
+        f"the spelling of the actions {listed(actions, 3)}": bool(actions),
+        f"the spelling of the rewards {listed(rewards, 3)}": bool(rewards),
+        f"the labels {listed(labels, 3)} as they are": bool(labels),
+        "the probabilities of the start states": bool(np.ptp(model.start[model.start > 0])),
         "the spread of a reward about its mean": len(model.dynamics.rows.rewards) > 0,
-        "the advice to minimise": model.costs,
         "the counts, or that it is an estimate": model.counts is not None,
     }
 
 
 def write_drn(model: Model, stream: IO[bytes]) -> None:
     """DRN has no terminal states, so each gets a loop that pays nothing, and the label deadlock."""
-    names, ends = model.reward_names or (None,), int(model.is_terminal.sum())
-    titles = " ".join(_word(name or ("cost" if model.costs else "reward")) for name in names)
-    stream.write(
-        f"@type: {'MDP' if isinstance(model, MDP) else 'DTMC'}\n@value_type: double\n"
-        f"@parameters\n\n@reward_models\n{titles}\n@nr_states\n{model.n_states}\n"
-        f"@nr_choices\n{model.n_pairs + ends}\n@model\n".encode()
-    )
-    paid, labels = [model.with_reward(name).dynamics.rewards for name in names], _labels(model)
+    paid = [model.with_reward(name).dynamics.rewards for name in model.reward_names or [None]]
+    labels = _labels(model)
+    stream.write(_header(model, labels).encode())
     for start in range(0, model.n_states, STATES_AT_ONCE):
         states = np.arange(start, min(start + STATES_AT_ONCE, model.n_states))
         lines = _lines(model, states, paid, labels)
         stream.write(lines.write_csv(include_header=False, quote_style="never").encode())
+
+
+def _header(model: Model, labels: dict[str, np.ndarray]) -> str:
+    names = model.reward_names or ["cost" if model.costs else "reward"]
+    empty = "".join(_tag(name) for name, mask in labels.items() if not mask.any())
+    lines = [
+        *([MINIMIZE] if model.costs else []),
+        *([EMPTY_LABELS + empty] if empty else []),
+        f"@type: {'MDP' if isinstance(model, MDP) else 'DTMC'}",
+        "@value_type: double",
+        "@parameters\n",
+        "@reward_models\n" + "".join(f"{name and _word(name)} " for name in names),
+        f"@nr_states\n{model.n_states}",
+        f"@nr_choices\n{model.n_pairs + model.is_terminal.sum()}",
+        "@model\n",
+    ]
+    return "\n".join(lines)
 
 
 def _labels(model: Model) -> dict[str, np.ndarray]:
@@ -59,9 +83,9 @@ def _lines(
     dynamics, nothing = model.dynamics, f"[{', '.join('0' * len(paid))}]"
     pairs = np.arange(dynamics.state_ptr[states[0]], dynamics.state_ptr[states[-1] + 1])
     tags = [
-        pl.when(pl.Series(mask[states])).then(pl.lit(_label(name))) for name, mask in labels.items()
+        pl.when(pl.Series(mask[states])).then(pl.lit(_tag(name))) for name, mask in labels.items()
     ]
-    loop = pl.format(f"\n\taction 0 {nothing}\n\t\t{{}} : 1", pl.Series(states))
+    loop = pl.format(f"\n\taction {TERMINAL} {nothing}\n\t\t{{}} : 1", pl.Series(states))
     heads = pl.concat_str(
         [
             pl.lit("state "),
@@ -95,9 +119,16 @@ def _lines(
 
 
 def _word(name: object) -> str:
-    return re.sub(r'[\s\[\]"]', "_", str(name)) or "_"
+    """Storm ends a name at a space."""
+    word = re.sub(r"[\s\x00-\x1f]", "_", str(name))
+    return f"{word}_" if word in ("", NO_NAME, TERMINAL) else word
 
 
 def _label(name: str) -> str:
-    plain = re.sub(r'[\x00-\x1f"\[\]]', "_", name) or "_"
-    return f" {plain}" if re.fullmatch(r"\w+", plain) else f' "{plain}"'
+    return re.sub(r'[\x00-\x1f"]', "_", name) or "_"
+
+
+def _tag(name: str) -> str:
+    """A label as it stands in a line."""
+    label = _label(name)
+    return f" {label}" if re.fullmatch(r"\w+", label) else f' "{label}"'

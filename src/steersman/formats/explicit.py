@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from steersman.core.arrays import Floats, Indices, Integers, Mask, as_indices, owners
+from steersman.core.arrays import Floats, Indices, Integers, Mask, as_indices, first, owners
 from steersman.core.errors import InputError, quoted
 from steersman.models.draft import NO_ACTIONS, Draft, actions_of_pairs
 from steersman.models.dynamics import Rounding
@@ -42,9 +42,29 @@ class Explicit(NamedTuple):
     rounding: Rounding
     labels: dict[str, Mask]
     place: Callable[[int], str]  # of an outcome
+    terminal: Sequence[int] = ()  # states whose one choice only stands in for having none
+    costs: bool = False
+    notes: Sequence[str] = ()
 
 
 def finished(listed: Explicit, source: str, terminal: Any) -> MDP | MRP:
+    init = listed.labels.get("init", np.zeros(0, np.bool_))
+    lacking = {
+        f"{source} has no rewards, so every reward is 0": not listed.rewards,
+        f"{source} labels no state init, so the start is uniform": not init.any(),
+    }
+    notes = *listed.notes, *(note for note, applies in lacking.items() if applies)
+    draft = replace(_draft(listed), notes=notes)
+    if not len(draft.rewards):
+        raise InputError(f"{source}: the model has no transitions")
+    if listed.actions is not None:
+        names, codes = listed.actions
+        draft = _with_actions(draft, names, np.delete(codes, listed.state_ptr[[*listed.terminal]]))
+    model = (MDP if draft.actions else MRP).from_draft(draft, terminal)
+    return model.with_start(init / init.sum()) if init.any() else model
+
+
+def _draft(listed: Explicit) -> Draft:
     states = Names("state", range(len(listed.state_ptr) - 1))
     paid = next(iter(listed.rewards.values()), np.zeros(len(listed.row_ptr) - 1))
     parts = states, NO_ACTIONS, listed.state_ptr, None, *listed[1:4]
@@ -54,15 +74,9 @@ def finished(listed: Explicit, source: str, terminal: Any) -> MDP | MRP:
         rounding=listed.rounding,
         labels=listed.labels,
         place=listed.place,
-        notes=() if listed.rewards else (f"{source} has no rewards, so every reward is 0",),
+        costs=listed.costs,
     )
-    if not len(paid):
-        raise InputError(f"{source}: the model has no transitions")
-    if listed.actions is not None:
-        draft = _with_actions(draft, *listed.actions)
-    model = (MDP if draft.actions else MRP).from_draft(draft, terminal)
-    init = listed.labels.get("init")
-    return model if init is None or not init.any() else model.with_start(init / init.sum())
+    return replace(replace(draft, ends=listed.terminal).without_idle_pairs(()), ends=())
 
 
 def _with_actions(draft: Draft, names: Sequence[str], codes: Integers) -> Draft:
@@ -98,20 +112,27 @@ def _distinct(keys: Integers) -> tuple[Integers, Integers]:
     return used, np.searchsorted(used, keys)
 
 
+def with_newlines(data: bytes) -> bytes:
+    """Where a carriage return alone ends each line."""
+    return data if b"\n" in data else data.replace(b"\r", b"\n")
+
+
 def numbers(texts: pl.Series, what: str, error: Callable[[int, str], InputError]) -> Floats:
     """Decimals and fractions, each rounded once. A missing one is 0."""
     values = texts.cast(pl.Float64, strict=False)
-    odd = texts.filter(values.is_null() & texts.is_not_null()).unique(maintain_order=True)
-    if len(odd):
+    if values.null_count() > texts.null_count():
+        odd = texts.filter(values.is_null() & texts.is_not_null()).unique(maintain_order=True)
         exact = pl.Series(map(_fraction, odd), dtype=pl.Float64)
         values = values.fill_null(texts.replace_strict(odd, exact, default=None))
-    for row in (texts.is_not_null() & ~values.is_finite().fill_null(False)).arg_true()[:1]:
+    found = values.to_numpy()
+    missing = texts.is_null().to_numpy()
+    if (row := first(~(np.isfinite(found) | missing))) is not None:
         if texts[row].startswith("["):
             raise error(
                 row, f"has the interval {quoted(texts[row])}; {refusal('an interval model')}"
             )
         raise error(row, f"the {what} {quoted(texts[row])} is not a finite number")
-    return values.fill_null(0.0).to_numpy()
+    return np.where(missing, 0.0, found)
 
 
 def _fraction(text: str) -> float | None:
