@@ -311,8 +311,6 @@ def test_what_gymnasium_cannot_give():
     for name, message in ("Blackjack-v1", "no table P"), ("os:Nope-v0", "Gymnasium has no"):
         with pytest.raises(st.InputError, match=message):
             st.load(f"gym:{name}")
-    doubled = gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), lambda reward: 2 * reward)
-    assert "without TransformReward" in st.load(doubled).notes[0]
 
 
 @pytest.mark.parametrize("name", ["gambler", "student", "grid-4x3", "forest"])

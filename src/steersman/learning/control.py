@@ -44,7 +44,8 @@ class Control(Learner):
     ) -> None:
         super().__init__(state_ptr, discount, horizon)
         self.sign, self.exploring, self.softly, self.stepping = sign, exploring, softly, stepping
-        self.q, self.visits = np.zeros((2, state_ptr[-1]))
+        self.visits = np.zeros(state_ptr[-1])
+        self.q = np.zeros(len(self.visits) + len(self.mask))  # with room for one masked state
         self.chances, self.pair = np.zeros(np.diff(state_ptr).max()), 0
         self.exploration, self.size = 0.0, 0.0  # of this episode
 
@@ -74,16 +75,26 @@ class Control(Learner):
         self.q[pair], self.visits[pair] = towards(self.q[pair], target, size), self.visits[pair] + 1
 
     def choose(self, state: int) -> int:
-        first, q = signed(self.state_ptr[state]), self.q[self.of(state)]
+        first, q = signed(self.state_ptr[state]), self.q[self.options(state)]
         if self.softly:
             self.weigh(q)
             return first + draw(self.chances[: len(q)], self.rng)
         if self.rng.random() < self.exploration:
-            return first + self.rng.integers(len(q))
+            return first + self.random_action(len(q))
         return first + max(best_action(q, self.rng), 0)
 
     def of(self, state: int) -> slice:
         return slice(self.state_ptr[state], self.state_ptr[state + 1])
+
+    def options(self, state: int) -> slice:
+        """Where `q` has the values of the state just reached, with −inf for a masked action."""
+        own = self.of(state)
+        if not self.masked:
+            return own
+        q, spare = self.q[own], len(self.q) - len(self.mask)
+        for a in range(len(q)):
+            self.q[spare + a] = q[a] if self.mask[a] else -np.inf
+        return slice(spare, len(self.q))
 
     def weigh(self, q: Floats) -> None:
         """Fill `chances` with the exploring policy."""
@@ -93,16 +104,15 @@ class Control(Learner):
             exploration.epsilon_greedy(q, self.exploration, 0.0, self.chances)
 
     def expected(self, state: int) -> float:
-        q = self.q[self.of(state)]
-        self.weigh(q)
-        return dot(q, self.chances)
+        self.weigh(self.q[self.options(state)])
+        return dot(self.q[self.of(state)], self.chances)
 
 
 class QLearning(Control):
     """r + γ max q(s', a')."""
 
     def ahead(self, state: int) -> float:
-        q, best = self.q[self.of(state)], -np.inf
+        q, best = self.q[self.options(state)], -np.inf
         for a in range(len(q)):
             best = max(best, q[a])
         return best

@@ -49,7 +49,8 @@ def learn(
     """Learn q, and a policy, from episodes alone.
 
     Args:
-        source: An MDP, or a Gymnasium environment with Discrete or Tuple observations.
+        source: An MDP, or a Gymnasium environment with Discrete or Tuple observations. Only the
+            actions in its `info["action_mask"]`, if it gives one, are taken.
         method: "monte-carlo", "sarsa", "expected-sarsa" or "q-learning".
         discount: γ, from 0 to 1.
         episodes: How many to learn from: 100,000, or 30,000 in an environment, which is slower.
@@ -92,9 +93,9 @@ def learn(
     learners = [live(first)[0] for _ in out.rewards]
     with Progress(progress) as shown:
         origin.teach(learners, seed, out, shown)
-    if not all(np.isfinite(learner.q).all() for learner in learners):
+    q = np.array([sign * x.q[: len(x.visits)] + 0.0 for x in learners])
+    if not np.isfinite(q).all():
         raise InputError("q has overflowed; the step must stay from 0 to 1")
-    q = np.array([sign * x.q + 0.0 for x in learners])
     visits = np.array([x.visits for x in learners])
     return Learnt(origin, name, gamma, sign < 0, frozen(q), frozen(visits.astype(np.int64)), out)
 

@@ -80,18 +80,22 @@ class Learnt(Shown):
 
     @cached_property
     def greedy_pairs(self) -> Integers:
-        """For each state that has any, the pair with the best q among those that were tried."""
+        """For each state that has any available, the pair with the best q among those tried."""
         q, ptr = self.q if self.minimize else -self.q, self.source.state_ptr
-        best_first = np.lexsort((np.where(self.visits > 0, q, math.inf), owners(ptr)))
-        return best_first[np.unique(ptr)[:-1]]
+        barred = np.zeros(len(q), np.bool_)
+        if isinstance(self.source, GymSource):
+            barred = ~self.source.available.ravel()
+        best_first = np.lexsort((np.where(self.visits > 0, q, math.inf), barred, owners(ptr)))
+        best = best_first[np.unique(ptr)[:-1]]
+        return best[~barred[best]]
 
     @cached_property
     def policy(self) -> Mapping[Any, Any]:
         """Greedy in q. `evaluate` takes it."""
-        source, ptr, best = self.source, self.source.state_ptr, self.greedy_pairs
+        source, best = self.source, self.greedy_pairs
         if isinstance(source, GymSource):
-            actions = (source.actions[a] for a in (best - ptr[:-1]).tolist())
-            return dict(zip(source.states, actions, strict=True))
+            pairs = (divmod(pair, len(source.actions)) for pair in best.tolist())
+            return {source.states[s]: source.actions[a] for s, a in pairs}
         assert isinstance(source.model, MDP)
         return Policy.taking(source.model, best)
 
@@ -116,10 +120,18 @@ class Learnt(Shown):
     def _loss_against(self, best: Solution | None) -> float | None:
         if best is None:
             return None
-        earned = evaluate(best.model, self.policy, self.discount, minimize=self.minimize)
+        policy = self._policy_for(best.model)
+        earned = evaluate(best.model, policy, self.discount, minimize=self.minimize)
         if earned.start_value == best.start_value:  # which may be infinite
             return 0.0
         return max(best.criterion.sign * (best.start_value - earned.start_value), 0.0)
+
+    def _policy_for(self, model: Any) -> Mapping[Any, Any]:
+        """`policy`, with the first action of each state that it lacks."""
+        if not isinstance(self.source, GymSource):
+            return self.policy
+        states = np.flatnonzero(~model.is_terminal).tolist()
+        return {s: self.policy[s] if s in self.policy else model.actions_in(s)[0] for s in states}
 
     def to_frame(self) -> pl.DataFrame:
         """A row for each pair: state, action, q, visits, and the policy's probability."""

@@ -29,6 +29,8 @@ class _Predictor(Learner):
 
     def enter(self, state: int) -> int:
         self.state, first = state, self.state_ptr[state]
+        if self.masked:  # in an environment, where the weights are uniform
+            return signed(first) + self.random_action(len(self.mask))
         return signed(first) + draw(self.weights[first : self.state_ptr[state + 1]], self.rng)
 
 

@@ -8,23 +8,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property
-from itertools import product
+from itertools import compress, product
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from steersman.core.arrays import Floats, Indices, Mask, as_indices
 from steersman.core.compiled import Compiled, live, read
-from steersman.core.errors import InputError, quoted
+from steersman.core.errors import InputError, listed, quoted
 from steersman.core.jit import kernel
 from steersman.core.progress import Progress
 from steersman.core.streams import Random
 from steersman.core.threads import even_shares, in_parallel
+from steersman.learning.masks import ActionMasks
 from steersman.learning.sampling import Simulator
 from steersman.models.base import Model
-from steersman.models.model import MDP
 from steersman.models.names import Names
 
 STEPS_AT_ONCE = 5_000_000  # between chances for Ctrl-C
@@ -38,6 +37,15 @@ class Learner(Compiled):
         self.horizon = horizon
         self.rng = Random()
         self.episode, self.step = 0, 0  # the episodes begun, and the steps taken in this one
+        # If `masked`, only the actions in `mask` are available in the state just reached.
+        self.masked, self.mask = False, np.ones(np.diff(state_ptr).max(), np.bool_)
+
+    def random_action(self, actions: int) -> int:
+        """Uniform over those that are available, of a state that has so many."""
+        action = self.rng.integers(actions)
+        while self.masked and not self.mask[action]:
+            action = self.rng.integers(actions)
+        return action
 
     def begin(self, state: int) -> int:
         raise NotImplementedError
@@ -81,7 +89,7 @@ class ModelSource:
 
 
 class GymSource:
-    """Every possible observation is a state, and has every action."""
+    """Every possible observation is a state, and has every action that its mask allows."""
 
     def __init__(self, env: Any, act: Callable[[Any], Any] | None = None) -> None:
         self.env, self.act = env, act
@@ -93,6 +101,7 @@ class GymSource:
                 f"the environment needs one Discrete action, and at most {MAX_PAIRS:,} pairs"
             )
         self.state_ptr = as_indices(np.arange(n + 1) * len(self.actions))
+        self._masks, self._starts = ActionMasks(n, len(self.actions)), np.zeros(n + 1)
 
     @cached_property
     def states(self) -> Names:
@@ -101,12 +110,30 @@ class GymSource:
         return Names("state", tuple(product(*self._ranges)))
 
     @cached_property
+    def available(self) -> Mask:
+        """By state and action, what a policy may take, as the episodes have shown."""
+        from steersman.formats.gym import known_masks
+
+        return self._masks.available(known_masks(self.env) if self._masks.given else None)
+
+    @cached_property
     def model(self) -> Model | None:
-        """If the environment has a table, and no wrapper changes what it means."""
-        with suppress(InputError):
-            model = MDP.from_gymnasium(self.env)
-            return None if model.notes else model
-        return None
+        """If the environment has a table, and nothing changes what it means."""
+        from steersman.formats.gym import read_environment
+
+        undecided = ~self._masks.seen & ~self.available.any(1)
+
+        def keep(s: int, action: int) -> bool:
+            return bool(undecided[s] or self.available[s, self.actions.index(action)])
+
+        try:
+            model = read_environment(self.env, keep=keep)
+        except (InputError, IndexError):  # it has no table, or none of these observations
+            return None
+        if self.states != range(model.n_states - 1):
+            return None
+        knows_start = hasattr(getattr(self.env, "unwrapped", self.env), "initial_state_distrib")
+        return model if knows_start else model.with_start(self._starts / self._starts.sum())
 
     def teach(
         self, learners: Sequence[Learner], seed: int, out: Episodes, progress: Progress
@@ -119,20 +146,40 @@ class GymSource:
                 out.rewards[run, episode], out.cut_off[run, episode] = self._episode(learner)
 
     def _episode(self, learner: Learner) -> tuple[float, bool]:
-        observation, total, width = self.env.reset()[0], 0.0, len(self.actions)
-        pair, ended, cut = _begin(learner, self._number(observation)), False, False
-        for left in range(read(learner.horizon) - 1, -1, -1):
-            action = self.actions[pair % width] if self.act is None else self.act(observation)
-            observation, reward, ended, cut, _ = self.env.step(action)
+        (observation, info), total, cut = self.env.reset(), 0.0, False
+        state = self._number(observation)
+        self._starts[state] += 1
+        ended, left = not self._enter(learner, state, info), read(learner.horizon)
+        pair = -1 if ended else _begin(learner, state)
+        while not (ended or cut):
+            action = self._action(learner, pair, observation)
+            observation, reward, ended, truncated, info = self.env.step(action)
             if not math.isfinite(reward := float(reward)):
                 raise InputError(f"the environment paid {reward}")
-            total, cut = total + reward, not ended and bool(cut or not left)
-            pair = _observe(
-                learner, reward, 0 if ended else self._number(observation), bool(ended), cut
-            )
-            if ended or cut:
-                break
+            state, left = 0 if ended else self._number(observation), left - 1
+            ended = bool(ended) or not self._enter(learner, state, info)
+            total, cut = total + reward, not ended and bool(truncated or not left)
+            pair = _observe(learner, reward, state, ended, cut)
         return total, cut
+
+    def _enter(self, learner: Any, state: int, info: Any) -> bool:
+        """Gives the learner the state's mask. Returns False if no action is available."""
+        mask = self._masks.record(state, info)
+        if not self._masks.given:
+            return True
+        learner.masked[0], learner.mask[:] = True, mask
+        return bool(np.count_nonzero(mask))
+
+    def _action(self, learner: Learner, pair: int, observation: Any) -> Any:
+        if self.act is None:
+            return self.actions[pair % len(self.actions)]
+        action = self.act(observation)
+        if self._masks.given and action not in compress(self.actions, learner.mask):
+            raise InputError(
+                f"the policy takes {quoted(action)} at the observation {quoted(observation)},"
+                f' where info["action_mask"] allows {listed(compress(self.actions, learner.mask))}'
+            )
+        return action
 
     def _number(self, observation: Any) -> int:
         number = 0

@@ -133,14 +133,22 @@ class MDP(Model):
         return cls.from_draft(explore(starts, ends, actions, outcomes, max_states), ends, start)
 
     @staticmethod
-    def from_gymnasium(env: Any) -> MDP:
+    def from_gymnasium(env: Any, *, trust_table: bool = False) -> MDP:
         """From an environment with a table `P`, such as FrozenLake or Taxi, or from its id.
 
         A step that ends the episode leads to one added terminal state, after the others.
+
+        Args:
+            env: The environment, its id, or the table itself.
+            trust_table: Take the table even where a wrapper or a subclass has its own `step` or
+                `reset`, whose effects the model then lacks. By default that is refused.
+
+        >>> MDP.from_gymnasium("FrozenLake-v1").n_states
+        17
         """
         from steersman.formats.gym import read_environment
 
-        return read_environment(env)
+        return read_environment(env, trust_table)
 
     def under(self, policy: Any) -> MRP:
         """The MRP that results from following a policy, given in any form of `Policy.of`."""
