@@ -1,8 +1,8 @@
 """Bounded real-time dynamic programming (McMahan, Likhachev and Gordon 2005).
 
 Each trial follows the action with the best upper bound, to a successor drawn by how much of the gap
-it accounts for, and then backs both bounds up along its path. The model is only Python functions,
-so this backup is in Python too, and rounds outward.
+it accounts for, and then backs both bounds up along its path. Where trials stall, as on a cycle
+that pays nothing, the nearest promising states are expanded, and all that is known is solved.
 """
 
 from __future__ import annotations
@@ -10,22 +10,25 @@ from __future__ import annotations
 import math
 import random
 import time
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Hashable, Iterator
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from numba.core.event import install_timer
 
 from steersman.core import checks
-from steersman.core.errors import InputError, NotConverged, quoted
+from steersman.core.errors import NotConverged
 from steersman.core.progress import Progress
-from steersman.core.rounding import TINY, UNIT
 from steersman.core.streams import checked_seed
-from steersman.models.functions import Actions, Outcomes, actions_of, outcomes_of
-from steersman.models.rows import SUM_TOLERANCE
-
-Bound: TypeAlias = float | Callable[[Any], float]
+from steersman.learning.explored import Bound, Edge, Explored, Move, Node, nearest_first
+from steersman.learning.submodel import solve_explored
+from steersman.models.functions import Actions, Outcomes
 
 SETTLED = 10  # a trial ends where the gap ahead is this many times less than at the start
 LONGEST = 1000  # steps of a trial
+PATIENCE = 4  # steps for each state met, in which trials must halve the gap
+FEWEST = 1000  # states; to meet so many costs no more than a solve
+TIE, ROUNDING = 1e-3, 1e-13  # shares of `tol` and of a value, which may part equal bounds
 
 
 class Found(NamedTuple):
@@ -40,21 +43,6 @@ class Found(NamedTuple):
     @property
     def value(self) -> float:
         return self.lower / 2 + self.upper / 2
-
-
-@dataclass(slots=True, eq=False)
-class _Node:
-    state: Hashable
-    lower: float
-    upper: float
-    moves: list[_Move] | None = None  # until it is expanded
-
-
-class _Move(NamedTuple):
-    action: Any
-    reward: float
-    size: float  # the mean of |r|
-    outcomes: list[tuple[float, _Node]]
 
 
 def search(
@@ -76,7 +64,8 @@ def search(
 
     `actions` and `outcomes` are as for `MDP.from_function`. `lower` and `upper` are numbers, or
     functions of a state, between which every optimal value lies. The tighter they are, the fewer
-    states it needs.
+    states it needs. At discount 1 a policy may stay for ever on a cycle that pays nothing, as in
+    `solve`. Where it is better to leave, the action heads for the nearest way out.
 
     Raises:
         NotConverged: If `seconds` or `max_states` run out before upper − lower ≤ `tol`. Its
@@ -84,119 +73,129 @@ def search(
     """
     tol, most = checks.positive("tol", tol), checks.whole("max_states", max_states)
     deadline = time.monotonic() + checks.positive("seconds", seconds)
-    tree = _Tree(actions, outcomes, checks.fraction("discount", discount), (lower, upper), minimize)
-    root, rng, trials = tree.node(start), random.Random(checked_seed(seed)), 0
+    gamma, rng = checks.fraction("discount", discount), random.Random(checked_seed(seed))
+    explored = Explored(actions, outcomes, gamma, (lower, upper), minimize)
+    run = _Search(explored, explored.node(start), tol, most, deadline)
     with Progress(progress) as shown:
-        while True:
-            action, earned = tree.safest(root)
-            bounds = (-root.upper, -earned) if minimize else (earned, root.upper)
-            found = Found(bounds[0] + 0.0, bounds[1] + 0.0, action, len(tree.nodes), trials)
-            if root.upper - earned <= tol:
-                return found
-            if len(tree.nodes) >= most or time.monotonic() > deadline:
-                budget = f"{most:,} states" if len(tree.nodes) >= most else f"{seconds:g} seconds"
-                raise NotConverged(
-                    f"the bounds are {root.upper - earned:.1e} apart after {budget}", found
-                )
-            shown.update(f"{len(tree.nodes):,} states: gap {root.upper - earned:.1e}")
-            tree.trial(
-                root,
-                (root.upper - earned) / SETTLED,
-                rng,
-                lambda: len(tree.nodes) < most and time.monotonic() < deadline,
-            )
-            trials += 1
+        run.close_gap(rng, shown)
+        action, earned = run.decide()
+    bounds = (-run.root.upper, -earned) if minimize else (earned, run.root.upper)
+    found = Found(bounds[0] + 0.0, bounds[1] + 0.0, action, len(explored.nodes), run.trials)
+    if (gap := run.root.upper - earned) > tol:
+        budget = f"{most:,} states" if found.states >= most else f"{seconds:g} seconds"
+        raise NotConverged(f"the bounds are {gap:.1e} apart after {budget}", found)
+    return found
 
 
-class _Tree:
-    """The states met so far, with bounds as if maximising."""
-
+class _Search:
     def __init__(
-        self,
-        actions: Actions,
-        outcomes: Outcomes,
-        discount: float,
-        bounds: tuple[Bound, Bound],
-        minimize: bool,
+        self, explored: Explored, root: Node, tol: float, most: int, deadline: float
     ) -> None:
-        self._actions, self._outcomes, self._discount = actions_of(actions), outcomes, discount
-        self._bounds, self._sign = bounds, -1.0 if minimize else 1.0
-        self.nodes: dict[Hashable, _Node] = {}
+        self.root, self.trials = root, 0
+        self._explored, self._tol, self._most, self._deadline = explored, tol, most, deadline
+        self._out = Node(None, 0.0, 0.0, [])  # stands for having left the free cycles
 
-    def node(self, state: Hashable) -> _Node:
-        try:
-            known = self.nodes.get(state)
-        except TypeError:
-            raise InputError(f"the state {quoted(state)} is not hashable; use a tuple") from None
-        if known is None:
-            where = f"a bound of state {quoted(state)}"
-            low, high = (checks.number(where, x(state) if callable(x) else x) for x in self._bounds)
-            known = _Node(state, *((low, high) if self._sign > 0 else (-high, -low)))
-            if not self._actions(state):
-                known.lower, known.upper, known.moves = 0.0, 0.0, []
-            self.nodes[state] = _consistent(known)
-        return known
+    def close_gap(self, rng: random.Random, shown: Progress) -> None:
+        nodes, steps, earlier = self._explored.nodes, 0, self._gap()
+        while (gap := self._gap()) > self._tol and self._may_go_on():
+            shown.update(f"{len(nodes):,} states: gap {gap:.1e}")
+            if steps < PATIENCE * max(len(nodes), FEWEST):
+                steps += self._trial(gap / SETTLED, rng)
+                continue
+            if gap > earlier / 2:
+                self._widen()
+                self._solve()
+            steps, earlier = 0, self._gap()
 
-    def trial(
-        self, node: _Node, enough: float, rng: random.Random, may_go_on: Callable[[], bool]
-    ) -> None:
-        path, weight = list[_Node](), 1.0
-        while len(path) < LONGEST and (not path or may_go_on()) and (move := self._back_up(node)):
+    def decide(self) -> tuple[Any, float]:
+        """An action with the best lower bound, and that bound.
+
+        At discount 1 an action that only goes round a free cycle ties with one that gets on.
+        """
+        scored = self._explored.back_up(self.root)
+        if not scored:
+            return None, 0.0
+        earned, _, move = max(scored, key=itemgetter(0))
+        if self._explored.discount == 1 and move.reward == 0:
+            must_leave = earned > 0 and self._gap() <= self._tol
+            while (way := self._way_out(must_leave)) is None and must_leave and self._widen():
+                self._solve()  # the given bounds have closed the gap, but prove no way out
+            move = way or move
+        return next((m.action, low) for low, _, m in self._explored.back_up(self.root) if m is move)
+
+    def _gap(self) -> float:
+        lows = (low for low, _, _ in self._explored.back_up(self.root))
+        earned = max(lows, default=0.0)
+        return self.root.upper - earned
+
+    def _may_go_on(self) -> bool:
+        return len(self._explored.nodes) < self._most and time.monotonic() < self._deadline
+
+    def _trial(self, enough: float, rng: random.Random) -> int:
+        """Returns the number of steps."""
+        node, path, weight = self.root, list[Node](), 1.0
+        while len(path) < LONGEST and (not path or self._may_go_on()):
             path.append(node)
-            gaps = [p * (after.upper - after.lower) for p, after in move.outcomes]
-            weight *= self._discount
+            move = max(self._explored.back_up(node), key=itemgetter(1))[2]
+            gaps = [p * (after.upper - after.lower) for p, after, _ in move.outcomes]
+            weight *= self._explored.discount
             if not weight * sum(gaps) > enough:
                 break
             node = rng.choices(move.outcomes, gaps)[0][1]
         for node in reversed(path):
-            self._back_up(node)
+            self._explored.back_up(node)
+        self.trials += 1
+        return len(path)
 
-    def safest(self, node: _Node) -> tuple[Any, float]:
-        """The action with the best lower bound, and that bound."""
-        self._back_up(node)
-        scored = [(move.action, self._q(move)[0]) for move in node.moves or ()]
-        return max(scored, key=lambda pair: pair[1], default=(None, 0.0))
+    def _widen(self) -> bool:
+        """Double the states met, along the moves with the best upper bounds, nearest first.
 
-    def _back_up(self, node: _Node) -> _Move | None:
-        """Returns the most promising move."""
-        if node.moves is None:
-            node.moves = [self._move(node.state, action) for action in self._actions(node.state)]
-        if not node.moves:
-            return None
-        lows, highs = zip(*map(self._q, node.moves), strict=True)
-        node.lower, node.upper = max(node.lower, *lows), min(node.upper, max(highs))
-        return _consistent(node).moves[highs.index(max(highs))]  # type: ignore[index]
+        Returns whether there was anything to expand.
+        """
 
-    def _q(self, move: _Move) -> tuple[float, float]:
-        low = high = size = 0.0
-        for p, after in move.outcomes:
-            low, high = low + p * after.lower, high + p * after.upper
-            size += p * max(after.upper, -after.lower)
-        error = (len(move.outcomes) + 8) * UNIT * (move.size + size) + TINY
-        return (
-            move.reward + self._discount * low - error,
-            move.reward + self._discount * high + error,
-        )
+        def promising(node: Node) -> Iterator[Edge]:
+            scored = self._explored.back_up(node)
+            for _, high, move in scored:
+                if high >= node.upper - self._margin(node):
+                    yield from ((p, move, after) for p, after, _ in move.outcomes)
 
-    def _move(self, state: Hashable, action: Any) -> _Move:
-        listed = list(outcomes_of(self._outcomes, state, action))
-        total, size = math.fsum(p for p, _, _ in listed), sum(abs(p * r) for p, _, r in listed)
-        if not (
-            abs(total - 1) <= SUM_TOLERANCE and min(p for p, _, _ in listed) > 0 and size < math.inf
-        ):
-            where = f"state {quoted(state)}, action {quoted(action)}"
-            raise InputError(
-                f"{where}: needs finite rewards, and chances that sum to 1, not {total:.10g}"
-            )
-        reward = self._sign * math.fsum(p * r for p, _, r in listed) / total
-        return _Move(
-            action, reward, size, [(p / total, self.node(after)) for p, after, _ in listed]
-        )
+        enough, expanded = 2 * max(len(self._explored.nodes), FEWEST), False
+        for node, _ in nearest_first(self.root, promising):
+            if len(self._explored.nodes) >= enough or not self._may_go_on():
+                break
+            expanded |= node.moves is None
+        return expanded
 
+    def _solve(self) -> None:
+        def extend(compiling: float) -> None:
+            self._deadline += compiling
 
-def _consistent(node: _Node) -> _Node:
-    if node.lower > node.upper:
-        raise InputError(
-            f"the given bounds are false: they contradict each other at {quoted(node.state)}"
-        )
-    return node
+        if time.monotonic() < self._deadline:
+            with install_timer("numba:compiler_lock", extend):
+                solve_explored(self._explored, self.root, self._tol / 100)
+
+    def _way_out(self, expand: bool) -> Move | None:
+        """The first move of a shortest path out of the free cycles, by the best lower bounds.
+
+        Under such moves the lower bound is constant on a cycle that pays nothing. So a move leaves
+        if it pays, or may end the episode, or may change that bound.
+        """
+        least = self.root.upper - max(self._tol, self._gap())
+
+        def safest(node: Node) -> Iterator[Edge]:
+            if node.moves is None and not (expand and self._may_go_on()):
+                return
+            scored = sorted(self._explored.back_up(node), key=itemgetter(0), reverse=True)
+            margin = self._margin(node)
+            for low, _, move in scored:
+                if low >= max(scored[0][0] - margin, least if node is self.root else -math.inf):
+                    for p, after, _ in move.outcomes:
+                        leaves = move.reward or after.moves == [] or abs(after.lower - low) > margin
+                        yield 1.0 if move.reward else p, move, self._out if leaves else after
+
+        paths = nearest_first(self.root, safest)
+        return next((first for node, first in paths if node is self._out), None)
+
+    def _margin(self, node: Node) -> float:
+        """Within which two bounds at a node count as equal."""
+        return TIE * self._tol + 2 * node.error + ROUNDING * abs(node.lower)
