@@ -68,9 +68,7 @@ class Environment(Compiled):
         """A copy that is ready for its first run."""
         ready = fresh(self)
         given = getattr(self, "means", None)
-        used = (
-            name for name in reachable(tuple(own_code(type(self))), set()) if isinstance(name, str)
-        )
+        used = (name for name in reachable(tuple(own_code(type(self)))) if isinstance(name, str))
         if given is None and not is_library(type(self)) and "means" not in used:
             raise InputError(f"{self} must set self.means, by which regret is measured")
         ready.means = np.zeros(problem.arms) if given is None else as_floats(given, "means").copy()

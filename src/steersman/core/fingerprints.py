@@ -5,20 +5,32 @@ from __future__ import annotations
 import dis
 import hashlib
 import inspect
+import secrets
 from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from enum import Enum, EnumType
+from operator import attrgetter
+from types import CodeType, EllipsisType, FunctionType, ModuleType
 from typing import Any
 
+import numba
 import numpy as np
 
 LIBRARIES = "steersman", "numba", "numpy", "scipy", "math", "builtins"
+_SCALARS = int, float, complex, str, bytes
+_CODE_PARTS = attrgetter(
+    *("co_code", "co_consts", "co_exceptiontable", "co_flags"),
+    *("co_names", "co_varnames", "co_freevars", "co_cellvars"),
+    *("co_argcount", "co_posonlyargcount", "co_kwonlyargcount"),
+)
+_TOKENS: dict[int, tuple[Any, str]] = {}  # by id, with the object so that the id stays its own
 
 
 def fingerprint(cls: type, functions: dict[str, FunctionType]) -> str:
     """A hash of the user's methods and functions, and of the helpers and constants they use."""
     digest = hashlib.sha256(repr([base.__qualname__ for base in cls.__mro__]).encode())
-    for value in reachable((*own_code(cls), *functions.items()), set()):
-        digest.update(_described(value))
+    for value in reachable((*own_code(cls), *functions.items())):
+        description = _described(value)
+        digest.update(f"{type(value).__name__} {len(description)};".encode() + description)
     return digest.hexdigest()
 
 
@@ -31,26 +43,59 @@ def own_code(cls: type) -> Iterator[tuple[str, FunctionType]]:
                 yield name, function
 
 
-def reachable(value: Any, seen: set[int]) -> Iterator[Any]:
+def reachable(value: Any) -> Iterator[Any]:
     """A value, and all that compiling it would freeze into the machine code."""
-    compiled = getattr(value, "_dispatcher", value)  # if Numba has it already
-    value = getattr(compiled, "py_func", value)
+    return _reachable(value, {})
+
+
+def _reachable(value: Any, seen: dict[int, int]) -> Iterator[Any]:
+    """`seen` numbers the functions met. One that comes again is followed only by its number."""
+    dispatcher = getattr(value, "_dispatcher", value)  # if Numba has it already
+    if hasattr(dispatcher, "py_func") and hasattr(dispatcher, "targetoptions"):
+        yield _options(value, dispatcher)
+        value = dispatcher.py_func
     yield value
-    inside: list[Any] = []
-    if isinstance(value, tuple | list | frozenset):
-        inside = list(value)
-    elif isinstance(value, CodeType):
-        inside = [value.co_code, value.co_names, value.co_varnames, value.co_consts]
-    elif inspect.isfunction(value) and not is_library(value) and id(value) not in seen:
-        seen.add(id(value))
-        inside = [
-            value.__code__,
-            value.__defaults__,
-            *(value.__kwdefaults__ or {}).items(),
-            *_used_values(value, value.__code__),
-        ]
-    for item in inside:
-        yield from reachable(item, seen)
+    if not _is_followed(value):
+        parts = _parts(value)
+    elif id(value) in seen:
+        parts = [seen[id(value)]]
+    else:
+        seen[id(value)] = len(seen)
+        defaults = value.__defaults__, *(value.__kwdefaults__ or {}).items()
+        parts = [value.__code__, defaults, tuple(_used_values(value, value.__code__))]
+    for part in parts or ():
+        yield from _reachable(part, seen)
+
+
+def _is_followed(value: Any) -> bool:
+    """Whether it is a function that its name does not stand for."""
+    return inspect.isfunction(value) and not (is_library(value) and "<" not in value.__qualname__)
+
+
+def _options(decorated: Any, dispatcher: Any) -> str:
+    """What the user told Numba's decorator."""
+    fixed = getattr(decorated, "_frozen", False) or not getattr(dispatcher, "_can_compile", True)
+    signatures = [str(each.signature) for each in dispatcher.overloads.values()] if fixed else []
+    return repr((sorted(dispatcher.targetoptions.items()), dispatcher.locals, signatures))
+
+
+def _parts(value: Any) -> list[Any] | None:
+    """What a value is made of, if that and its type say all about it."""
+    if isinstance(value, Enum):
+        return [value.name, value.value]
+    if isinstance(value, EnumType):
+        return list(value.__members__.items())
+    if isinstance(value, tuple | list):
+        return [len(value), *getattr(value, "_fields", ()), *value]
+    if isinstance(value, set | frozenset):
+        return [len(value), *sorted(value, key=repr)]
+    if isinstance(value, slice | range):  # from Python 3.14, x[0:1] holds a constant slice
+        return [value.start, value.stop, value.step]
+    if isinstance(value, CodeType):
+        return list(_CODE_PARTS(value))
+    if isinstance(value, type) and issubclass(value, tuple):
+        return [getattr(value, "_fields", ()), *getattr(value, "_field_defaults", {}).items()]
+    return None
 
 
 def _used_values(function: FunctionType, code: CodeType) -> Iterator[Any]:
@@ -62,21 +107,45 @@ def _used_values(function: FunctionType, code: CodeType) -> Iterator[Any]:
         elif step.opname != "EXTENDED_ARG":
             value = outer.get(step.argval) if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") else None
         if value is not None:
-            yield value
+            yield step.offset, value
         if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in LIBRARIES:
             named = sorted(names(code) & vars(value).keys())  # it may go under another name
-            yield from (vars(value)[name] for name in named if value.__name__ != "random")
+            yield from ((name, vars(value)[name]) for name in named if value.__name__ != "random")
         if isinstance(step.argval, CodeType):
             yield from _used_values(function, step.argval)
 
 
 def _described(value: Any) -> bytes:
-    if isinstance(value, np.ndarray):
-        return f"{value.dtype}{value.shape}".encode() + value.tobytes()
-    if isinstance(value, int | float | complex | str | bytes | np.generic):
+    """All that tells a value from others of its type, apart from the parts that follow it."""
+    if isinstance(value, np.ndarray | np.generic):
+        return f"{value.dtype!r}{value.shape}".encode() + value.tobytes()
+    for scalar in _SCALARS:
+        if isinstance(value, scalar):
+            return scalar.__repr__(value).encode()  # a subclass might print itself rounded
+    if isinstance(value, np.dtype | numba.types.Type):
         return repr(value).encode()
-    size = (len(value), getattr(value, "_fields", ())) if isinstance(value, tuple | list) else ""
-    return f"{type(value).__name__}{size} {getattr(value, '__name__', '')};".encode()
+    if _parts(value) is None and _is_opaque(value):
+        return _TOKENS.setdefault(id(value), (value, secrets.token_hex()))[1].encode()
+    name = getattr(value, "__qualname__", None) or getattr(value, "__name__", "")
+    return f"{getattr(value, '__module__', '')} {name}".encode()
+
+
+def _is_opaque(value: Any) -> bool:
+    """Whether Numba could compile it in, though we cannot see all of it, as with a jitclass.
+
+    Code that uses one is compiled again in each process.
+    """
+    if isinstance(value, ModuleType | FunctionType | EllipsisType | None):
+        return False
+    if type(value).__module__.startswith("numba."):
+        return True
+    if isinstance(value, type):
+        return False
+    try:
+        numba.typeof(value)
+    except Exception:  # each of its rules has an error of its own
+        return False
+    return True
 
 
 def outer_values(function: FunctionType) -> dict[str, Any]:

@@ -1,25 +1,18 @@
-"""Compilation of the hot loops, and a disk cache that cannot go stale."""
+"""Compilation of the hot loops."""
 
-import contextlib
-import functools
-import hashlib
-import logging
 import os
-import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.runtime import rtsys
-from numba.cpython import hashing  # noqa: F401
 from numba.extending import intrinsic
+
+from steersman.core.cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,8 +27,7 @@ def kernel(function: F) -> F:
     Kernels check no bounds, so validate before entering one. They return only scalars.
     """
     compiled = numba.njit(function, nogil=True, **_OPTIONS)
-    with contextlib.suppress(RuntimeError):  # raised when no folder is writable
-        compiled._cache = _Cache(function)
+    compiled._cache = KernelCache(function)
     return cast(F, compiled)
 
 
@@ -73,46 +65,6 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *flags])
 
     return numba.void(array, index), emit
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Has files of its own for each version of the package and each type of arguments.
-
-    Numba watches only a kernel's own file, and so misses an edit to a helper that it calls. And
-    two processes that add to one of its indexes at once can each get the other's code.
-    """
-
-    def load_overload(self, signature: object, context: object) -> Any:
-        # Numba would first import all of its compiler, which is a third of a command's time.
-        # Compiled code needs only the symbols of the runtime, and those of `hashing`.
-        rtsys.initialize(context)
-        found = None
-        with self._guard_against_spurious_io_errors():
-            found = self._load_overload(signature, context)
-        if found is None:
-            _announce()
-        return found
-
-    def _index_key(self, signature: object, codegen: Any) -> object:
-        identity = repr((str(signature), codegen.magic_tuple(), _fingerprint())).encode()
-        name = f"{self._impl.filename_base}-{hashlib.sha256(identity).hexdigest()[:16]}"
-        self._cache_file = IndexDataCacheFile(self._cache_path, name, source_stamp=0)
-        return name
-
-
-@functools.cache
-def _announce() -> None:
-    logging.getLogger("steersman").info("compiling, which takes a few seconds the first time only")
-
-
-@functools.cache
-def _fingerprint() -> str:
-    """A hash of every source file of the package that holds compiled code."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    compiled = filter(
-        re.compile(rb"core\.(jit|compiled)|steersman\.(bandits|learning)\.").search, sources
-    )
-    return hashlib.sha256(b"".join(compiled)).hexdigest()
 
 
 if hasattr(os, "register_at_fork"):

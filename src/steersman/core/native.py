@@ -42,7 +42,7 @@ def bind(
 ) -> None:
     """Let kernels take an object, whose numbers are in a record."""
     values, cls = (numbers, *members.values(), None), type(live)  # None keeps the tuple mixed
-    fields = tuple((name, getattr(value, "_fields", ())) for name, value in members.items())
+    fields = tuple((name, _field_names(value)) for name, value in members.items())
     kind = _type(
         cls.__module__,
         cls.__name__,
@@ -59,6 +59,14 @@ def bind(
 def _type(module: str, name: str, code: str, fields: Any, kinds: tuple[Any, ...]) -> _Object:
     digest = hashlib.sha256(repr((module, code, fields, *map(str, kinds))).encode()).hexdigest()
     return _Object(f"{name}_{digest[:16]}", ("", *dict(fields)), types.Tuple(kinds))
+
+
+def _field_names(value: Any) -> tuple[Any, ...]:
+    """Those of named tuples at any depth, which Numba's names for their types leave out."""
+    if not isinstance(value, tuple):
+        return ()
+    inner = (_field_names(item) for item in value if isinstance(item, tuple))
+    return getattr(value, "_fields", ()), *inner
 
 
 def _typeof(value: Any) -> Any:

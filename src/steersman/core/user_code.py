@@ -171,6 +171,6 @@ def _refuse_truncation(typed: Any) -> None:
 
 def _refuse_global_randomness(function: FunctionType) -> None:
     sources = (random, np.random, random._inst, np.random.mtrand._rand)
-    for value in reachable(function, set()):
+    for value in reachable(function):
         if any(value is source or getattr(value, "__self__", 0) is source for source in sources):
             raise TypeError("no seed would repeat its random numbers; draw them from the given rng")
