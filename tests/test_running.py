@@ -12,9 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from conftest import ROOT
 from numpy.testing import assert_array_equal
 
 import steersman as st
+from steersman.core.threads import thread_count
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -70,6 +72,73 @@ def test_a_forked_child_is_told_that_it_cannot_use_frames_rather_than_hang():
             pool.apply_async(solution.to_frame, error_callback=print).wait(60)
     """
     assert "load the model before forking" in python(code)
+
+
+@posix
+@pytest.mark.parametrize(
+    ("parent", "works"),
+    [
+        ("", True),
+        ("import polars as pl; pl.DataFrame({'a': [1]})", True),
+        ("import polars as pl; pl.read_csv(b'a\\n1')", False),
+        ("import steersman.core.threads, polars as pl; pl.Series([2, 1]).sort()", False),
+    ],
+)
+def test_a_child_forked_after_the_users_own_polars_works_or_says_why_not(tmp_path, parent, works):
+    code = f"""
+        import os, signal
+        {parent}
+        if os.fork():
+            raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
+        signal.alarm(100)
+        import steersman as st, steersman.core.threads
+        steersman.core.threads.POLARS_WAIT = 0.5
+        for job in (
+            lambda: st.load({str(ROOT / "examples" / "machine.csv")!r}),
+            lambda: st.examples.forest().save({str(tmp_path / "m.drn")!r}),
+            lambda: st.rollout(st.examples.forest(), "uniform", 10_000, 20),
+        ):
+            try:
+                job()
+            except RuntimeError as error:
+                print(error)
+    """
+    assert python(code).count("load the model before forking") == (0 if works else 3)
+
+
+V1 = "4:memory:/x\n3:cpu,cpuacct:/docker/a1/job\n0::/\n"
+
+
+@pytest.mark.parametrize(
+    ("groups", "quotas", "cpus"),
+    [
+        ("0::/\n", {"cpu.max": "200000 100000\n"}, 2),
+        ("0::/\n", {"cpu.max": "max 100000\n"}, 64),
+        ("0::/\n", {"cpu.max": "150000 100000\n"}, 2),
+        ("0::/\n", {"cpu.max": "10000 100000\n"}, 1),
+        ("0::/\n", {"cpu.max": "9900000 100000\n"}, 64),
+        ("0::/\n", {"cpu.max": ""}, 64),
+        ("0::/pod/app\n", {"pod/cpu.max": "3 1", "pod/app/cpu.max": "8 1", "b/cpu.max": "1 1"}, 3),
+        ("0::/pod/app\n", {"pod/cpu.max": "max 1", "pod/app/cpu.max": "8 1"}, 8),
+        (V1, {"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "50000\n"}, 4),
+        (V1, {"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
+        (
+            V1,
+            {f"cpu,cpuacct/job/cpu.cfs_{x}_us": n for x, n in [("quota", "5"), ("period", "2")]},
+            3,
+        ),
+        (None, {}, 64),
+    ],
+)
+def test_the_number_of_threads_respects_a_quota(tmp_path, monkeypatch, groups, quotas, cpus):
+    for name, text in (quotas | ({} if groups is None else {"memberships": groups})).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr("steersman.core.cpus.MEMBERSHIPS", tmp_path / "memberships")
+    monkeypatch.setattr("steersman.core.cpus.CGROUPS", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
+    monkeypatch.delenv("STEERSMAN_THREADS", raising=False)
+    assert thread_count.__wrapped__() == cpus
 
 
 def test_kernels_keep_no_array_alive():

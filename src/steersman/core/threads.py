@@ -7,6 +7,7 @@ when two threads call it, and the standard pool refuses work once the main threa
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from queue import Empty, SimpleQueue
@@ -15,6 +16,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 
 from steersman.core.arrays import Integers
+from steersman.core.cpus import usable_cpus
 from steersman.core.errors import InputError
 
 T = TypeVar("T")
@@ -22,16 +24,17 @@ Shares: TypeAlias = Sequence[tuple[int, int]]
 _Job: TypeAlias = tuple[Callable[[], Any], SimpleQueue[Any]]
 
 WORK_PER_THREAD = 150_000  # multiply-adds; waking a thread for fewer costs more than it saves
+POLARS_WAIT, POLARS_WAITS = 2.0, 30  # seconds, and how many times
 
 
 @functools.cache
 def thread_count() -> int:
-    """The cores that this process may use, or the number in STEERSMAN_THREADS."""
+    """The CPUs that this process may use, or the number in STEERSMAN_THREADS."""
     if setting := os.environ.get("STEERSMAN_THREADS"):
         if not (setting.isdecimal() and 1 <= int(setting) <= 1024):
             raise InputError(f"STEERSMAN_THREADS must be from 1 to 1024, not {setting!r}")
         return int(setting)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return usable_cpus()
 
 
 def even_shares(items: int, work: int) -> Shares:
@@ -72,15 +75,37 @@ def interruptibly(call: Callable[[], T], while_waiting: Callable[[], None]) -> T
 
 
 def before_using_polars() -> None:
-    """Polars has threads of its own, which a forked child would wait on for ever."""
-    if _first_to_use_polars() != os.getpid():
-        raise RuntimeError(
-            "tables and frames do not work in a process forked after their first use; load the"
-            " model before forking, or start the processes with 'spawn' or 'forkserver'"
-        )
+    """Polars has threads of its own, which a child forked after their start would wait on for ever.
+
+    Anyone may have started them, before we were imported, so only a trial can tell.
+    """
+    answered = _try_polars(os.getpid())
+    for _ in range(POLARS_WAITS):
+        worked = time.process_time()
+        if answered.wait(POLARS_WAIT):
+            return
+        if time.process_time() - worked < POLARS_WAIT / 100:  # so its threads are not just busy
+            break
+    raise RuntimeError(
+        "tables and frames do not work in a process forked after Polars was first used; load the"
+        " model before forking, or start the processes with 'spawn' or 'forkserver'"
+    )
 
 
-_first_to_use_polars = functools.cache(os.getpid)
+@functools.cache
+def _try_polars(process: int) -> threading.Event:
+    """Give its threads a trivial job, once in each process."""
+    import polars as pl
+
+    def job() -> None:
+        try:
+            pl.Series([2, 1]).sort()
+        finally:
+            answered.set()
+
+    answered = threading.Event()
+    threading.Thread(target=job, daemon=True).start()
+    return answered
 
 
 @functools.cache

@@ -10,6 +10,7 @@ import polars as pl
 
 from steersman.core.arrays import owners
 from steersman.core.errors import listed
+from steersman.core.threads import before_using_polars
 from steersman.formats.drn_header import EMPTY_LABELS, MINIMIZE, NO_NAME, TERMINAL
 from steersman.models.base import Model
 from steersman.models.model import MDP
@@ -41,6 +42,7 @@ def drn_losses(model: Model) -> dict[str, bool]:
 
 def write_drn(model: Model, stream: IO[bytes]) -> None:
     """DRN has no terminal states, so each gets a loop that pays nothing, and the label deadlock."""
+    before_using_polars()
     paid = [model.with_reward(name).dynamics.rewards for name in model.reward_names or [None]]
     labels = _labels(model)
     stream.write(_header(model, labels).encode())
