@@ -75,8 +75,10 @@ def _draft(listed: Explicit) -> Draft:
         labels=listed.labels,
         place=listed.place,
         costs=listed.costs,
+        ends=listed.terminal,
     )
-    return replace(replace(draft, ends=listed.terminal).without_idle_pairs(()), ends=())
+    # Their loops go now, so that no action is named for them.
+    return replace(draft.without_idle_pairs(()), ends=())
 
 
 def _with_actions(draft: Draft, names: Sequence[str], codes: Integers) -> Draft:

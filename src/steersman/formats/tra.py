@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from steersman.core.arrays import Floats, Mask, as_indices, frozen, owners, pointers
+from steersman.core.arrays import Floats, Mask, as_indices, first, frozen, owners, pointers
 from steersman.core.errors import quoted
 from steersman.core.rounding import MEAN_ERROR, UNIT, weighted_means
 from steersman.formats import explicit
@@ -126,36 +126,36 @@ class _Transitions:
 
     @cached_property
     def _keys(self) -> pl.DataFrame:
-        """A chain may reach one successor by several actions. `nth` counts those, from 1."""
+        """A chain may reach one successor by several actions. `nth` counts those, from 0."""
         keys = self.frame.select(*_KEY, "action")
-        if not keys.select(_KEY).is_duplicated().any():
-            return keys.with_columns(nth=pl.lit(1, pl.UInt32))
-        distinct = _numbered(keys.unique(maintain_order=True))
-        return keys.join(distinct, keys.columns, how="left", maintain_order="left")
+        return _numbered(keys, counted=pl.col("action").is_first_distinct())
 
     def _spread(self, reward: RewardFile) -> Floats:
         """The reward of each transition. The nth line for two states is that of the nth action."""
         (state, *choice, successor), file = reward.indices, reward.file
         key = state, choice[0] if choice else 0 * state, successor
-        given = _numbered(pl.DataFrame(dict(zip(_KEY, key, strict=True)))).with_row_index()
-        unknown = given.join(self._keys, [*_KEY, "nth"], how="anti")
-        for row, nth in unknown.select("index", "nth").sort("index")[:1].rows():
-            again = "this transition already has a reward"
-            raise file.error(row, again if nth > 1 else "the model has no such transition")
+        given = pl.DataFrame(dict(zip(_KEY, key, strict=True))).with_row_index()
+        given = _numbered(given, counted=pl.col("index").is_not_null())
         matched = self._keys.join(given, [*_KEY, "nth"], how="left", maintain_order="left")
-        unpaid = matched.filter(pl.col("index").is_null(), pl.col("nth") > 1)
+        rows = matched["index"].fill_null(len(given)).to_numpy()
+        if (row := first(np.bincount(rows, minlength=len(given) + 1)[:-1] == 0)) is not None:
+            again = "this transition already has a reward"
+            cause = again if given["nth"][row] else "the model has no such transition"
+            raise file.error(row, cause)
+        unpaid = matched.filter(pl.col("index").is_null(), pl.col("nth") > 0)
         for s, _, after in unpaid.join(given, _KEY, how="semi").select(_KEY).sort(_KEY)[:1].rows():
             self._notes.append(
                 f"{file.path}: more actions than rewards lead from state {s} to {after}, so the"
                 " first actions took the rewards, as in PRISM"
             )
-        rows = matched["index"].fill_null(len(reward.paid)).to_numpy()
         return np.append(reward.paid, 0.0).take(rows)
 
 
-def _numbered(rows: pl.DataFrame) -> pl.DataFrame:
-    """With `nth`, which counts the rows of each state, choice and successor."""
-    return rows.with_columns(nth=pl.col("state").cum_count().over(_KEY))
+def _numbered(rows: pl.DataFrame, counted: pl.Expr) -> pl.DataFrame:
+    """With `nth`, which counts some of the rows of each state, choice and successor from 0."""
+    if rows.n_unique(_KEY) == len(rows):  # as is usual, and much faster
+        return rows.with_columns(nth=pl.lit(0, pl.UInt32))
+    return rows.with_columns(nth=counted.cum_sum().over(_KEY) - 1)
 
 
 def _labels(path: Path, n: int, notes: list[str]) -> dict[str, Mask]:
