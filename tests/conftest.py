@@ -1,3 +1,4 @@
+import io
 import os
 import sys
 from pathlib import Path
@@ -5,6 +6,7 @@ from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
+from xlsxwriter import Workbook
 
 from steersman.cli.main import main
 
@@ -55,6 +57,28 @@ def write(tmp_path):
         return path
 
     return save
+
+
+def workbook(merged=(), **sheets):
+    """The bytes of an Excel file with these rows in each sheet, and ranges such as "A2:A3"."""
+    stream = io.BytesIO()
+    with Workbook(stream, {"default_date_format": "d-mmm"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for cells in merged:
+                sheet.merge_range(cells, None)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+    return stream.getvalue()
+
+
+def described(model):
+    """All that a model says, by the text of its names and in no order."""
+    frame = model.to_frame()
+    names = [name for name in ("state", "action", "next_state") if name in frame.columns]
+    rows = frame.cast(dict.fromkeys(names, str)).rows()
+    rounded = (tuple(round(x, 12) if isinstance(x, float) else x for x in row) for row in rows)
+    return frame.columns, sorted(rounded, key=repr)
 
 
 class Run(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from conftest import workbook
 from hypothesis import given, settings
 from hypothesis import strategies as some
 from xlsxwriter import Workbook
@@ -25,21 +26,12 @@ ROWS = [
     ["low", "café", "low", 0.75, 2000.5],
     ["high", "wait", "end", 1, 1e-12],
 ]
+SAVED = [(*row, row[2] == "end") for row in ROWS[1:]]
 HEADER = "state,action,next_state,probability,reward\n"
 
 
 def text(rows=ROWS, separator=","):
     return "".join(separator.join(map(str, row)) + "\n" for row in rows)
-
-
-def workbook(**sheets):
-    stream = io.BytesIO()
-    with Workbook(stream, {"default_date_format": "d-mmm"}) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            for number, row in enumerate(rows):
-                sheet.write_row(number, 0, row)
-    return stream.getvalue()
 
 
 def parquet(frame):
@@ -101,7 +93,7 @@ SAME = {
 
 @pytest.mark.parametrize("name", SAME)
 def test_every_form_gives_the_same_model(write, name):
-    assert st.load(write(SAME[name], name)).to_frame().rows() == list(map(tuple, ROWS[1:]))
+    assert st.load(write(SAME[name], name)).to_frame().rows() == SAVED
 
 
 @pytest.mark.parametrize(
@@ -116,7 +108,7 @@ def test_every_form_gives_the_same_model(write, name):
     ],
 )
 def test_every_frame_gives_the_same_model(frame):
-    assert st.MDP.from_table(frame).to_frame().rows() == list(map(tuple, ROWS[1:]))
+    assert st.MDP.from_table(frame).to_frame().rows() == SAVED
 
 
 def test_whole_numbers_keep_their_order_and_their_type(write):
@@ -140,7 +132,7 @@ def test_a_mapping_names_the_other_columns(write):
     path = write("Was,Did,State,Odds,Got,Cost\na,go,b,1,2,99\n")
     columns = {"state": "was", "action": "Did", "next_state": "State", "reward": "Got"}
     mdp = st.load(path, columns=columns | {"probability": "Odds"})
-    assert mdp.to_frame().rows() == [("a", "go", "b", 1, 2)]
+    assert mdp.to_frame().rows() == [("a", "go", "b", 1, 2, True)]
 
 
 def test_costs_are_minimised_unless_told_otherwise(write):
@@ -217,7 +209,7 @@ BAD = [
     (HEADER.strip(), "has a header but no rows"),
     (text(ROWS[1:]), "line 1: there is no column for state or next_state among 'low'"),
     (CSV.replace("next_state", "whither"), "line 1: there is no column for next_state"),
-    (CSV.replace("reward", "points"), "no column for reward or cost among .* 'points'"),
+    (CSV.replace("reward", "points"), "no column for reward or cost, and 'points' could be one"),
     (CSV.replace("action", "lever"), "sum to 2, not 1 .* no action column; not used: 'lever'"),
     (CSV.replace("action", "STATE"), "'state', 'STATE' could each be the state"),
     (CSV.replace("probability", "cost"), "both a reward and a cost"),
@@ -330,25 +322,3 @@ def test_slips_that_would_change_the_model_are_refused(write, rows, message):
 def test_their_harmless_lookalikes_are_read(write):
     rows = '1 23,x,12 3,1,1,200\n1 23,y,1 23,1,2,"a, b, c,\nd, e, f, g"\n'
     assert st.load(write(HEADER.strip() + ",note\n" + rows)).dynamics.rewards.tolist() == [1, 2]
-
-
-@pytest.mark.parametrize(
-    ("known", "end", "refused"),
-    [
-        ("minor (wear)", "minor (waer)", True),
-        ("failing", "failng", True),
-        ("failing", "faiiling", True),
-        ("failing", "fsiling", True),
-        ("hold", "sold", False),
-        ("close", "closed", False),
-        ("stage 10", "stage 11", False),
-        ("grade A", "grade D", False),
-        ("active", "inactive", False),
-    ],
-)
-def test_a_slip_of_the_finger_does_not_make_a_terminal_state(write, known, end, refused):
-    path = write(f"state,next_state,reward\nnew,{known},1\n{known},{end},2\n")
-    if refused:
-        with pytest.raises(st.InputError, match=r"line 3: state .* looks like a typo"):
-            st.load(path)
-    assert st.load(path, terminal=[end] * refused).terminal_states == (end,)

@@ -32,6 +32,7 @@ class Game(Compiled):
         environment = fresh(environment)
         problem = environment.problem(horizon)
         self.names = [repr(policy), repr(environment)]
+        self.notes = tuple(getattr(environment, "notes", ()))
         self.environment = environment.prepared(problem)
         self.policy = policy.prepared(problem, type(environment).__name__)
         self.turn, self.world, self.luck = Turn(problem), Random(), Random()

@@ -38,6 +38,7 @@ class Result(Shown):
     total_optimal: Floats
     total_regret: Floats
     pulls: Floats  #: of each arm, in the mean run
+    notes: tuple[str, ...] = ()  #: what the reader of the environment's table assumed
 
     @property
     def horizon(self) -> int:

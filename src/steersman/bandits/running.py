@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Generator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -105,4 +106,5 @@ class _Total:
         totals = np.concatenate(self._totals).T.copy()
         arrays = map(frozen, (*self._means, *errors, *totals, self._pulls / self.runs))
         policy, environment = game.names
-        return Result(policy, environment, game.environment.benchmark, game.seed, *arrays)
+        result = Result(policy, environment, game.environment.benchmark, game.seed, *arrays)
+        return replace(result, notes=game.notes)

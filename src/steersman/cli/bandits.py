@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
 
-from steersman.cli.common import Json, Out, Plot, Report, Seed, note
+from steersman.cli.common import Json, Out, Plot, Report, Seed
 from steersman.cli.outputs import Outputs
 from steersman.core.errors import InputError, listed, quoted
 
@@ -105,7 +105,9 @@ def compare(
     outputs = Outputs({"study": study} | tables, out, plot, report)
     result = _study(world, **settings)
     first = next(iter(result.values()))
-    facts = {name: getattr(first, name) for name in ("benchmark", "horizon", "runs", "seed")}
+    facts = {
+        name: getattr(first, name) for name in ("benchmark", "horizon", "runs", "seed", "notes")
+    }
     as_json = partial(
         export.with_frames, {"environment": repr(world)} | facts, ranking=result.to_frame()
     )
@@ -143,8 +145,6 @@ def _environment(text: Any, folder: Path) -> tuple["Environment", dict[str, Path
 
     with chdir(folder):
         world = specs.build(text, bandits.Environment)
-    for remark in getattr(world, "notes", ()):
-        note(remark)
     source = getattr(world, "source", None)
     return world, {"environment's table": folder / source} if source else {}
 

@@ -10,6 +10,9 @@ from steersman.core.errors import printable
 
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int, Option(help="One seed gives one result.")]
+Encoding = Annotated[
+    str | None, Option(help="Of tables in text that is not Unicode, such as gbk or shift_jis.")
+]
 Out = Annotated[
     Path | None, Option(help="Write it all to a .csv, .tsv, .xlsx, .parquet or .json file.")
 ]

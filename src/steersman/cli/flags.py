@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import steersman as st
-from steersman.cli.common import Json, Out, Plot, Report, note
+from steersman.cli.common import Encoding, Json, Out, Plot, Report
 from steersman.core.errors import InputError, quoted
+from steersman.core.files import encoded
 
 if TYPE_CHECKING:
     from steersman.models.base import Model
@@ -19,7 +20,8 @@ Source = Annotated[
     Argument(
         metavar="MODEL",
         help="A table (CSV, TSV, Excel, Parquet) of state, action, next_state, probability and"
-        " reward; a .drn, .tra or .npz file; gym:ID; or an example's name, such as gridworld.",
+        " reward, or a transition matrix; a .drn, .tra or .npz file; gym:ID; or an example's"
+        " name, such as gridworld.",
     ),
 ]
 Discount = Annotated[
@@ -45,11 +47,15 @@ def reading(
     ] = None,
     columns: Annotated[
         list[str] | None,
-        Option(metavar="NAME=YOURS", help="The table's own name for a column. May be repeated."),
+        Option(
+            metavar="NAME=YOURS",
+            help="The table's own name for a column, or NAME= if it has none. May be repeated.",
+        ),
     ] = None,
     sheet: Annotated[
         str | None, Option(help="The sheet of the workbook that holds the model.")
     ] = None,
+    encoding: Encoding = None,
     terminal: Annotated[
         list[str] | None, Option(help="A state to make terminal. May be repeated.")
     ] = None,
@@ -118,14 +124,17 @@ def load(source: str, flags: dict[str, Any]) -> "Model":
     options = given(flags, reading)
     if not (Path(source).suffix or source.startswith("gym:") or Path(source).exists()):
         example = st.examples.named(source)
-        for flag in options.keys() - {"start"}:
+        for flag in options.keys() - {"start", "encoding"}:
             raise InputError(f"--{flag} is for a file, and {quoted(source)} is an example")
-        return example.with_start(options["start"]) if options else example
+        start = table(flags, "start")
+        return example if start is None else example.with_start(start)
     options["columns"] = assignments(options.get("columns"))
-    model = st.load(source, **options)
-    for text in model.notes:
-        note(text)
-    return model
+    return st.load(source, **options)
+
+
+def table(flags: dict[str, Any], name: str) -> Any:
+    """A flag that may name a table, which is then read with --encoding."""
+    return encoded(flags.get(name), flags["encoding"])
 
 
 def assignments(texts: list[str] | None) -> dict[str, str]:

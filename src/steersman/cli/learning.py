@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import steersman as st
-from steersman.cli.common import Json, Out, Plot, Seed, note
+from steersman.cli.common import Encoding, Json, Out, Plot, Seed
 from steersman.cli.flags import (
     Horizon,
     Minimize,
@@ -23,6 +23,7 @@ from steersman.cli.flags import (
 )
 from steersman.cli.outputs import Outputs, unless_an_input
 from steersman.core.errors import InputError
+from steersman.core.files import encoded
 
 Episodes = Annotated[int, Option(help="How many episodes.")]
 Scheduled = Annotated[str | None, Option(help="A number, or such as 'linear-decay(1, 0.1)'.")]
@@ -44,36 +45,47 @@ def rollout(
 
     outputs = Outputs({"model": model, "policy": policy, "start": flags["start"]}, out)
     options: dict[str, Any] = {"seed": seed, "reward": reward, "progress": True}
-    log = st.rollout(load(model, flags), policy or "uniform", episodes, horizon, **options)
+    loaded, followed = load(model, flags), encoded(policy or "uniform", flags["encoding"])
+    outputs.notes += loaded.notes
+    if isinstance(loaded, st.MDP):
+        followed = st.Policy.of(loaded, followed)
+        outputs.notes += followed.notes
+    log = st.rollout(loaded, followed, episodes, horizon, **options)
     if out:
         cut = log["episode"].n_unique() - int(log["terminated"].sum())
-        as_json = partial(export.with_frames, {"seed": seed}, steps=log)
+        as_json = partial(export.with_frames, {"seed": seed, "notes": [*outputs.notes]}, steps=log)
         outputs.table(lambda: log, as_json, f"{len(log):,} steps")
         outputs.notes.append(f"{cut:,} episodes were cut off")
-        outputs.tell()
     else:
         export.WRITERS[".csv"](log, sys.stdout.buffer)
+    outputs.tell()
 
 
 def estimate(
     log: Annotated[
-        Path, Argument(help="A table of episode, state, action, reward, next_state and terminated.")
+        Path,
+        Argument(
+            help="A table of episode, state, action, reward, next_state and terminated; or of id,"
+            " date and state."
+        ),
     ],
-    out: Annotated[
-        Path | None, Option(help="Write the model: .npz, or a table without the start.")
-    ] = None,
+    out: Annotated[Path | None, Option(help="Write the model: .npz, or a table.")] = None,
     terminal: Annotated[
         list[str] | None, Option(help="A state that ends an episode. May be repeated.")
     ] = None,
     no_terminal: Annotated[
         bool, Option("--no-terminal", help="Every episode was only cut off.")
     ] = False,
+    distinct: Annotated[
+        list[str] | None, Option(help="A name that only looks like a typo. May be repeated.")
+    ] = None,
     columns: Annotated[
         list[str] | None, Option(metavar="NAME=YOURS", help="The log's name for a column.")
     ] = None,
     sheet: Annotated[
         str | None, Option(help="The sheet of the workbook that holds the log.")
     ] = None,
+    encoding: Encoding = None,
     plot: Plot = None,
     json: Json = False,
 ) -> None:
@@ -85,17 +97,12 @@ def estimate(
     outputs = Outputs({"log": log}, plot=plot)
     if out:
         saving.suffix_of(unless_an_input(out, {"log": log}))
-    steps = read_log(log, assignments(columns), sheet)
-    model = estimation.of_log(steps, terminal or ([] if no_terminal else None))
+    terminal = terminal or ([] if no_terminal else None)
+    steps = read_log(log, assignments(columns), sheet, encoding, terminal)
+    model = estimation.of_log(steps, terminal, distinct or ())
     test = markov.of_log(steps, 0)
-    for text in model.notes:
-        note(text)
     if out:
-        model.save(out)
-        lost = ", or ".join(saving.losses(model, out))
-        outputs.notes.append(
-            f"wrote {out}" + f", which does not hold {lost}; .npz does" * bool(lost)
-        )
+        outputs.notes += filter(None, [f"wrote {out}", saving.write(model, out)])
     outputs.picture(model.plot)
     if not json:
         return outputs.tell(learning.estimate_summary(model, test))
@@ -103,6 +110,7 @@ def estimate(
         "states": model.n_states,
         "markov_p_value": test.p_value,
         "history_matters_in": test.states,
+        "notes": model.notes,
     }
     return outputs.tell(export.with_frames(facts, outcomes=model.to_frame()))
 
@@ -139,7 +147,8 @@ def learn(
     from steersman.views import export
 
     outputs = Outputs({"model": model, "policy": policy, "start": flags["start"]}, out, plot)
-    source = model if model.startswith("gym:") and not given(flags, reading) else load(model, flags)
+    changed = given(flags, reading).keys() - {"encoding"}
+    source = model if model.startswith("gym:") and not changed else load(model, flags)
     texts = {"epsilon": epsilon, "temperature": temperature, "step": step}
     own = {name: specs.value(text) for name, text in texts.items() if text is not None}
     own |= {
@@ -153,7 +162,9 @@ def learn(
     if method.lower() in METHODS:
         for name in own.keys() - {"step", "episodes"}:
             raise InputError(f"--{name} is for learning a policy, not the values of one")
-        result = st.predict(source, policy or "uniform", method, **common, **own)
+        result = st.predict(
+            source, encoded(policy or "uniform", flags["encoding"]), method, **common, **own
+        )
         facts = {"method": result.method, "cut_off": result.cut_off}
     elif policy:
         raise InputError(f"--policy is for the methods {', '.join(METHODS)}")
@@ -161,7 +172,7 @@ def learn(
         result = st.learn(source, method, **common, **own)
         facts = {"method": result.method, "loss": result.loss, "curve": result.curve.tolist()}
     frame = result.to_frame()
-    as_json = partial(export.with_frames, facts, table=frame)
+    as_json = partial(export.with_frames, facts | {"notes": result.notes}, table=frame)
     outputs.table(lambda: frame, as_json)
     outputs.show(result)
     outputs.tell(as_json() if json else result)

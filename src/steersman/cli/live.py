@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from steersman.cli.common import Json, Plot, Report, Seed, note
+from steersman.cli.common import Encoding, Json, Plot, Report, Seed, note
 from steersman.cli.outputs import Outputs
 from steersman.core.errors import InputError, listed, quoted
 
@@ -127,6 +127,7 @@ def assess(
         tuple[float, float] | None, Option(help="The least and the most.")
     ] = None,
     sheet: Annotated[str | None, Option(help="The sheet of the workbook.")] = None,
+    encoding: Encoding = None,
     name: Name = "default",
     plot: Plot = None,
     report: Report = None,
@@ -138,7 +139,7 @@ def assess(
 
     options: dict[str, Any] = {"arm": arm, "reward": reward, "probability": probability}
     options |= {"context": context or (), "sheet": sheet, "reward_range": reward_range}
-    options |= {"arms": arms and _parsed(arms, "--arms")}
+    options |= {"arms": arms and _parsed(arms, "--arms"), "encoding": encoding}
     stored = "://" in log or Path(log).suffix.lower() in (".db", ".sqlite", ".sqlite3")
     outputs = Outputs({"store" if stored else "log": log}, plot=plot, report=report)
     source: Any = log

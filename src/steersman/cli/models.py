@@ -67,7 +67,6 @@ def convert(
     saving.suffix_of(unless_an_input(out, {"model": model, "start": flags["start"]}))
     loaded = load(model, flags)
     loaded = loaded if reward is None else loaded.with_reward(reward)
-    loaded.save(out)
-    note(f"wrote {loaded.n_states:,} states to {out}")
-    if lost := saving.losses(loaded, out):
-        note(f"it does not hold {', or '.join(lost)}")
+    lost = saving.write(loaded, out)
+    for text in filter(None, [*loaded.notes, f"wrote {loaded.n_states:,} states to {out}", lost]):
+        note(text)

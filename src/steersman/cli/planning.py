@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import steersman as st
-from steersman.cli.common import note
 from steersman.cli.flags import (
     Horizon,
     Policy,
@@ -20,6 +19,7 @@ from steersman.cli.flags import (
     given,
     load,
     reading,
+    table,
     taking,
 )
 from steersman.cli.outputs import Outputs
@@ -56,13 +56,14 @@ def solve(
 @taking(criterion, answering, reading)
 def evaluate(model: Source, policy: Policy = None, **flags: Any) -> None:
     """Find the values of a given policy, with proven bounds."""
+    flags["policy"] = policy
 
     def planner(loaded: Any, **keywords: Any) -> "st.Solution":
         if policy is None and loaded.actions:
             raise InputError("an MDP needs a --policy: uniform, or a table")
-        return _planner(st.evaluate, flags)(loaded, policy=policy, **keywords)
+        return _planner(st.evaluate, flags)(loaded, policy=table(flags, "policy"), **keywords)
 
-    _run(model, planner, flags | {"policy": policy})
+    _run(model, planner, flags)
 
 
 @taking(answering, reading)
@@ -77,17 +78,18 @@ def reach(
     policy: Policy = None,
     **flags: Any,
 ) -> None:
-    """Find the greatest or least chance to reach some states, with proven bounds."""
+    """Find the greatest or least probability to reach some states, with proven bounds."""
     if not (goal := [*(targets or ()), *(target or ())]):
         raise InputError("name a label or a state to reach")
-    planner = partial(st.reach, target=goal, avoid=avoid or None, horizon=horizon, policy=policy)
-    _run(model, planner, flags | {"policy": policy})
+    flags["policy"] = policy
+    planner = partial(st.reach, target=goal, avoid=avoid or None, horizon=horizon)
+    _run(model, partial(planner, policy=table(flags, "policy")), flags)
 
 
 def _planner(
     solver: Callable[..., "st.Solution"], flags: dict[str, Any]
 ) -> Callable[..., "st.Solution"]:
-    keywords = given(flags, criterion)
+    keywords = given(flags | {"terminal_values": table(flags, "terminal_values")}, criterion)
     if keywords.pop("average"):
         for name in keywords.keys() - {"reward"}:
             raise InputError(f"--average takes no --{name.replace('_', '-')}")
@@ -119,8 +121,8 @@ def _run(source: str, planner: Callable[..., "st.Solution"], flags: dict[str, An
         outputs.tell(to_json(error.solution) if flags["json"] else error.solution)
         raise
     result, as_json = contrast or solution, partial(to_json, solution, contrast)
-    lots = flags.get("cautious") is not None  # a table by state could not hold its chances
-    frame = solution.q_frame if lots else result.to_frame
+    stochastic = flags.get("cautious") is not None  # which a table by state could not hold
+    frame = solution.q_frame if stochastic else result.to_frame
     outputs.table(frame, as_json, f"{solution.model.n_states:,} states")
     outputs.notes += _remarks(solution, flags)
     outputs.show(result)
@@ -134,11 +136,8 @@ def _solved(
     other = None
     if flags.get("against"):  # first, so that a slip in its table costs no solve
         plain = flags | {"method": None, "record": None, "epsilon": None}
-        other = _planner(st.evaluate, plain)(model, policy=flags["against"], **keywords)
+        other = _planner(st.evaluate, plain)(model, policy=table(flags, "against"), **keywords)
     solution = planner(model, **keywords)
-    policy = (other or solution).evaluated
-    for text in () if policy is None else policy.notes:
-        note(text)
     return solution, None if other is None else solution.against(other)
 
 

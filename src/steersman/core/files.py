@@ -9,13 +9,33 @@ import tarfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from steersman.core.errors import InputError, listed
 
 PACKED = r"(?:\.(?:gz|bz2|xz|zst|zip))?"  # what may follow a file's own suffix
 MAX_BYTES = 2 << 30  # once unpacked: about 50 million rows of a model
+
+
+@dataclass(frozen=True)
+class _EncodedPath(os.PathLike[str]):
+    path: str
+    encoding: str
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    __str__ = __fspath__
+
+
+def encoded(source: Any, encoding: str | None) -> Any:
+    """A path that carries the encoding of its text to the reader. Anything else as it is."""
+    is_path = isinstance(source, str | os.PathLike)
+    if encoding and is_path and os.path.isfile(os.path.expanduser(source)):  # noqa: PTH111, PTH113
+        return _EncodedPath(os.fspath(source), encoding)
+    return source
 
 
 def read_bytes(path: Path) -> bytes:

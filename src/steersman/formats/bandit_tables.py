@@ -10,12 +10,12 @@ import numpy as np
 from steersman.core.arrays import Floats, first
 from steersman.core.errors import quoted
 from steersman.core.tables import OTHERS, Column, Table, read_table
+from steersman.formats.columns import TOTAL
 
 MAX_CATEGORIES = 200  # in one column; each becomes a feature
 
 _IDS = r"id|row|index|unnamed: 0"
 _TIMES = rf"{_IDS}|t|pull|step|round|trial|turn|time|date|day|week|month"
-_TOTAL = r"(grand )?totals?|sum|average|mean|合计|总计"
 
 
 def read_rewards(source: Any) -> tuple[Floats, list[str]]:
@@ -47,15 +47,15 @@ def _real_columns(table: Table, titles: str) -> tuple[list[str], list[str]]:
         for column in table.others
         if re.fullmatch(titles, table.title(column), re.IGNORECASE) and _counts_rows(table, column)
     ]
-    table.ignore(counters)
     notes = [f"{table.source}: took {quoted(table.title(c))} to number the rows" for c in counters]
+    table.ignore(counters)
     return table.others, [*table.notes, *notes]
 
 
 def _counts_rows(table: Table, column: str) -> bool:
     """Whether its cells all differ, as whole numbers, dates and names do, but are no decimals."""
     names, (codes,) = table.names(column)
-    if re.fullmatch(_TOTAL, str(names[codes[-1]]), re.IGNORECASE):
+    if re.fullmatch(TOTAL, str(names[codes[-1]]), re.IGNORECASE):
         raise table.error(len(table) - 1, "is a summary of the other rows; remove it")
     decimals = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*(e.*)?", str(name)) for name in names)
     return len(names) == len(table) and not decimals

@@ -40,6 +40,7 @@ def write_binary(model: Model, stream: IO[bytes]) -> None:
         "rescaled": model.rescaled,
         "costs": model.costs,
         "start_count": model.start_count,
+        "notes": model.notes,
     }
     arrays = dynamics.rows._asdict() | {"state_ptr": dynamics.state_ptr, "row_of": dynamics.row_of}
     arrays |= {f"reward{i}": each.dynamics.rewards for i, each in enumerate(named or [model])}
@@ -99,7 +100,7 @@ def _model(about: dict[str, Any], arrays: dict[str, Any]) -> MDP | MRP:
         rounding=rounding,
         rescaled=int(about["rescaled"]),
         costs=bool(about["costs"]),
-        notes=(),
+        notes=tuple(map(str, about.get("notes", ()))),
         counts=seen,
         start_count=max(int(about["start_count"]), 0),
         start=start,

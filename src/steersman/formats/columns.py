@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from steersman.core.arrays import Integers
@@ -29,9 +27,19 @@ PROBABILITY = Column(
     numeric=True,
 )
 REWARD = Column(
-    "reward", "r rew rewards payoff profit utility immediate_reward 奖励 回报", numeric=True
+    "reward",
+    "r rew rewards payoff profit utility immediate_reward 奖励 回报"
+    " | revenue revenues income qaly qalys",
+    required=False,
+    numeric=True,
+    boolean=True,
 )
-COST = Column("cost", "costs 成本", required=False, numeric=True)
+COST = Column("cost", "costs 成本", required=False, numeric=True, boolean=True)
+COUNT = Column("count", "counts", required=False, numeric=True, merges=False)
+TERMINATED = Column("terminated", "terminal is_terminal ended 终止", required=False)
+START = Column("start_probability", required=False, numeric=True)
+
+TOTAL = r"((grand|row|column|col)[ _]?)?(totals?|sums?)|all|check|average|mean|Σ|合计|总计"
 
 
 def optional(column: Column) -> Column:
@@ -52,15 +60,3 @@ def known(table: Table, column: str, names: Names) -> Integers:
         except InputError as error:
             raise table.error(int(np.argmax(codes == code)), str(error)) from None
     return positions[codes]
-
-
-def reward_column(table: Table, mapping: Mapping[str, str]) -> str:
-    offered = [name for name in ("reward", "cost") if name in table]
-    chosen = [name for name in offered if name in mapping] or offered
-    if not chosen:
-        raise table.header.lacks(["reward", "cost"], table.source)
-    if len(chosen) > 1:
-        raise table.error(
-            None, "has both a reward and a cost; keep one, or choose with columns= (--columns)"
-        )
-    return chosen[0]

@@ -9,16 +9,41 @@ from typing import Any
 
 from steersman.core.checks import one_or_many
 from steersman.core.errors import InputError
-from steersman.core.files import read_bytes, unpacked_name
+from steersman.core.files import encoded, read_bytes, unpacked_name
 from steersman.core.threads import before_using_polars
 from steersman.models.model import MDP, MRP
+
+_OTHER_FORMATS = {
+    suffix: name
+    for name, suffixes in {
+        "JANI": ".jani",
+        "the POMDP format": ".pomdp",
+        "POMDPX": ".pomdpx",
+        "PRISM's combined explicit format": ".pexp",
+        "the Unified Markov Binary format (UMB)": ".umb",
+        "the PRISM language": ".prism .nm .pm .sm",
+        "RDDL": ".rddl",
+        "PDDL": ".pddl .ppddl",
+        "SPUDD": ".spudd",
+        "Modest": ".modest",
+        "JSON": ".json .jsonl",
+        "MATLAB's format": ".mat",
+        "NumPy's .npy format": ".npy",
+        "Python's pickle format": ".pkl .pickle",
+        "R's format": ".rds .rdata .rda",
+        "TreeAge's format": ".trex",
+    }.items()
+    for suffix in suffixes.split()
+}
+_BESIDE_TRA = ".lab", ".sta", ".srew", ".trew", ".rew"
 
 
 def load(
     path: str | os.PathLike[str],
     *,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | None] | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
     terminal: Iterable[Hashable] = (),
     start: Any = None,
 ) -> MDP | MRP:
@@ -27,16 +52,21 @@ def load(
     A file is ours (.npz), Storm's (.drn), PRISM's or Storm's with its labels and rewards beside it
     (.tra), or else a table: CSV, TSV, Excel or Parquet.
 
-    Each row of a table is an outcome: state, action, next_state, probability, reward. With no
-    action column the model is an MRP. A state with no rows of its own is terminal.
+    Each row of a table is an outcome: state, action, next_state, probability, reward. Or the table
+    is a transition matrix, with the next states across the top. With no actions the model is an
+    MRP. A state with no rows of its own is terminal.
 
     Args:
         path: The file.
         columns: The file's own names for any columns that are not recognised, such as
-            {"next_state": "Goes to"}.
+            {"next_state": "Goes to"}. None for a name says that there is no such column.
         sheet: The sheet of a workbook, if more than one holds a model.
+        encoding: Of a table in text that is not Unicode, such as "gbk" or "shift_jis".
         terminal: States to make terminal, whatever rows they have.
-        start: A state, a mapping of states to chances, or a table of them.
+        start: A state, a mapping of states to probabilities, or a table of them.
+
+    Returns:
+        The model. Its `notes` say what the reader passed over or assumed.
 
     Raises:
         InputError: If the file is at fault. The message names the line and the cause.
@@ -46,11 +76,23 @@ def load(
     kind = "gym" if hasattr(path, "unwrapped") or str(path).startswith("gym:") else ""
     kind = kind or unpacked_name(file).suffix.lower()
     if kind not in ("gym", ".npz", ".drn", ".tra"):
-        return MDP.from_table(path, columns=columns, sheet=sheet, terminal=terminal, start=start)
+        _refuse_other_formats(kind, file)
+        options: dict[str, Any] = {"columns": columns, "sheet": sheet, "encoding": encoding}
+        return MDP.from_table(path, **options, terminal=terminal, start=start)
     if columns or sheet:
         raise InputError(f"{path}: columns= and sheet= are for tables")
     model = _read(kind, path, file, terminal)
-    return model if start is None else model.with_start(start)
+    return model if start is None else model.with_start(encoded(start, encoding))
+
+
+def _refuse_other_formats(suffix: str, file: Path) -> None:
+    if suffix in _BESIDE_TRA:
+        raise InputError(f"{file}: is only a part of a model; load the .tra file beside it")
+    if suffix in _OTHER_FORMATS:
+        raise InputError(
+            f"{file}: a model in {_OTHER_FORMATS[suffix]} cannot be read ({suffix}); export it as"
+            " .drn, as .tra, or as a table"
+        )
 
 
 def _read(kind: str, given: Any, file: Path, terminal: Iterable[Hashable]) -> MDP | MRP:

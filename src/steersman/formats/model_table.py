@@ -1,114 +1,114 @@
-"""Models from tables with a row for each outcome."""
+"""Models from tables, in either layout."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from steersman.core.arrays import Floats, first
+from steersman.core.arrays import first
 from steersman.core.checks import one_or_many
-from steersman.core.errors import InputError, listed
-from steersman.core.tables import Column, Table, read_table
-from steersman.formats.columns import (
-    ACTION,
-    COST,
-    NEXT_STATE,
-    PROBABILITY,
-    REWARD,
-    STATE,
-    optional,
-    reward_column,
-)
-from steersman.formats.typos import refuse_typos
-from steersman.models.draft import NO_ACTIONS, Draft, Outcomes
+from steersman.core.errors import InputError, listed, quoted
+from steersman.core.files import encoded
+from steersman.core.tables import Schema, Table, Titles, read_tables
+from steersman.formats.matrix_header import as_matrix
+from steersman.formats.matrix_table import read_matrices
+from steersman.formats.model_typos import refuse_typos
+from steersman.formats.outcome_table import COLUMNS, read_outcomes
+from steersman.formats.outcomes import OutcomeList
+from steersman.formats.probabilities import normalized
+from steersman.formats.unused_columns import chose_reward, like_rewards
+from steersman.models.draft import Draft
 from steersman.models.model import MDP, MRP
-from steersman.models.names import Names
-
-# CRAAM keeps several versions of a model in one file, told apart by this column.
-_VERSION = Column("idoutcome", "idmodel", required=False)
-_COUNT = Column("count", "counts", required=False, numeric=True)
-_COLUMNS = (
-    STATE,
-    optional(ACTION),
-    NEXT_STATE,
-    optional(PROBABILITY),
-    optional(REWARD),
-    COST,
-    _VERSION,
-    _COUNT,
-)
 
 
 def read_model(
     source: Any,
-    columns: Mapping[str, str] | None,
+    columns: Titles | None,
     sheet: str | None,
+    encoding: str | None,
     terminal: Iterable[Hashable],
     start: Any,
 ) -> MDP | MRP:
-    table = read_table(source, _COLUMNS, columns, sheet)
-    paid, terminal = reward_column(table, columns or {}), one_or_many(terminal)
-    _drop_bare_states(table)
-    _refuse_several_models(table)
-    found, (state, successor) = table.names("state", "next_state")
-    states, actions, action = Names("state", tuple(found)), NO_ACTIONS, np.zeros_like(state)
-    if "action" in table:
-        found, (action,) = table.names("action")
-        actions = Names("action", tuple(found))
-    probability, reward = table.numbers("probability", default=1.0), table.numbers(paid)
-    meant = [states.find(name) for name in [*terminal, start] if name is not None]
-    refuse_typos(table, states, state, successor, meant)
-
-    draft = Draft.of_outcomes(
-        states, actions, (state, action, successor, probability, reward), table.place
-    )
-    if "count" in table:
-        draft = _counted(table, draft, (state, action, successor, _counts(table), reward))
-    draft = replace(draft, costs=paid == "cost", notes=table.notes)
+    tables = read_tables(encoded(source, encoding), Schema(COLUMNS, columns, as_matrix), sheet)
+    table, terminal = tables[0], one_or_many(terminal)
+    outcomes = read_matrices(tables) if table.header.matrix else read_outcomes(table, terminal)
+    outcomes = _with_meant(outcomes, terminal, start)
+    refuse_typos(table, outcomes)
+    if "terminated" in table:
+        _refuse_undeclared_ends(outcomes)
+    if outcomes.paid is None:
+        _refuse_rewards_elsewhere(table)
+        table.note("has no rewards, so every reward is 0")
+    draft = _draft(table, outcomes)
+    notes = tuple(dict.fromkeys(note for each in tables for note in each.notes))
     try:
-        model = (MDP if actions else MRP).from_draft(draft, terminal)
+        model = (MDP if outcomes.actions else MRP).from_draft(replace(draft, notes=notes))
     except InputError as error:
-        raise InputError(f"{error}{_absent_columns(table)}") from None
-    return model if start is None else model.with_start(start)
+        raise InputError(f"{error}{_hint(table, outcomes)}") from None
+    if start is not None:
+        return model.with_start(encoded(start, encoding))
+    try:
+        return model if outcomes.start is None else model.with_start(outcomes.start)
+    except InputError as error:
+        raise table.error(None, str(error)) from None
 
 
-def _counts(table: Table) -> Floats:
-    counts = table.numbers("count")
-    if (row := first(~((counts >= 0) & (counts < 1e18)))) is not None:
-        raise table.error(row, f"the count is {counts[row]}")
-    return counts
+def _with_meant(outcomes: OutcomeList, terminal: list[Hashable], start: Any) -> OutcomeList:
+    """With the states that the caller names, or that the table starts in, as declared."""
+    states = outcomes.states
+    named = [] if start is None else list(start) if isinstance(start, dict) else [start]
+    starts = {s for s in map(states.find, named) if s is not None}
+    if outcomes.start is not None:
+        starts.update(np.flatnonzero(outcomes.start).tolist())
+    ends = outcomes.terminal.union(map(states.index, terminal))
+    return replace(outcomes, terminal=ends, declared_states=outcomes.declared_states | starts)
 
 
-def _counted(table: Table, draft: Draft, outcomes: Outcomes) -> Draft:
+def _draft(table: Table, outcomes: OutcomeList) -> Draft:
     """Counts mark a model as estimated. With no column of probabilities, they give those too."""
-    counted = Draft.of_counts(draft.states, draft.actions, outcomes, table.place)
-    return replace(draft, counts=counted.counts) if "probability" in table else counted
+    names, place = (outcomes.states, outcomes.actions), outcomes.place
+    steps = outcomes.state, outcomes.action, outcomes.successor
+    counted = None
+    if outcomes.counts is not None:
+        counted = Draft.of_counts(*names, (*steps, outcomes.counts, outcomes.reward), place)
+    if counted and "probability" not in table:
+        draft = counted
+    else:
+        p, rescaled = normalized(outcomes.probability, outcomes.pair, outcomes.decimals, table.note)
+        draft = Draft.of_outcomes(*names, (*steps, p, outcomes.reward), place)
+        draft = replace(draft, rescaled=rescaled, counts=counted.counts if counted else None)
+    return replace(draft, costs=outcomes.paid == "cost", ends=sorted(outcomes.terminal))
 
 
-def _drop_bare_states(table: Table) -> None:
-    """People list a terminal state with nothing after it. That says no more than no row would."""
-    bare = table.empty(*(column.name for column in _COLUMNS[1:]))
-    if bare.any():
-        table.drop(bare & table.recurs("state", "next_state"))
+def _refuse_undeclared_ends(outcomes: OutcomeList) -> None:
+    undeclared = ~outcomes.has_rows
+    undeclared[list(outcomes.terminal | outcomes.declared_states)] = False
+    if (outcome := first(undeclared[outcomes.successor])) is not None:
+        name = quoted(outcomes.states[outcomes.successor[outcome]])
+        raise InputError(
+            f"{outcomes.place(outcome)}: state {name} has no rows, but the table does not mark it"
+            " as terminated; mark it, or name it in terminal= (--terminal)"
+        )
 
 
-def _refuse_several_models(table: Table) -> None:
-    if _VERSION.name in table:
-        versions, (version,) = table.names(_VERSION.name)
-        if (row := first(version != version[0])) is not None:
+def _refuse_rewards_elsewhere(table: Table) -> None:
+    for name, header in () if chose_reward(table) else table.other_sheets.items():
+        if like_rewards(name) or not header.found.keys().isdisjoint({"reward", "cost"}):
             raise table.error(
-                row,
-                f"the idoutcome column tells {len(versions)} models apart; keep the rows of one",
+                None,
+                f"has no rewards, and those of the sheet {quoted(name)} would be dropped; put them"
+                " in a column of this sheet or, to do without, name this one in sheet= (--sheet)",
             )
 
 
-def _absent_columns(table: Table) -> str:
-    """Why a state's probabilities might add up to more than 1."""
+def _hint(table: Table, outcomes: OutcomeList) -> str:
+    """Why a state's probabilities might not add up to 1."""
+    if table.header.matrix:
+        ends = [outcomes.states[s] for s in np.flatnonzero(~outcomes.has_rows)]
+        return f" (read as a matrix, in which {listed(ends)} would be terminal)" * bool(ends)
     absent = [name for name in ("action", "probability") if name not in table]
-    if not absent:
-        return ""
-    unused = f"; not used: {listed(table.header.unused)}" if table.header.unused else ""
-    return f" (the table has no {' or '.join(absent)} column{unused})"
+    unused = f"; not used: {listed(table.unused.values())}" if table.unused else ""
+    return f" (the table has no {' or '.join(absent)} column{unused})" * bool(absent)

@@ -1,11 +1,12 @@
-"""Policies from tables: state, action and, where the policy draws lots, probability."""
+"""Policies from tables: state, action and, where the policy is stochastic, probability."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
-from steersman.core.tables import read_table
+from steersman.core.files import encoded
+from steersman.core.tables import Schema, Titles, read_tables
+from steersman.core.tables.repeats import fill_down
 from steersman.formats.columns import (
     ACTION,
     NEXT_STATE,
@@ -15,6 +16,8 @@ from steersman.formats.columns import (
     known,
     optional,
 )
+from steersman.formats.matrix_header import as_foreign_matrix
+from steersman.formats.probabilities import normalized
 from steersman.models.model import MDP
 from steersman.models.policy import Policy
 
@@ -27,13 +30,16 @@ _COLUMNS = (
 
 
 def read_policy(
-    mdp: MDP, source: Any, columns: Mapping[str, str] | None, sheet: str | None
+    mdp: MDP, source: Any, columns: Titles | None, sheet: str | None, encoding: str | None
 ) -> Policy:
-    table = read_table(source, _COLUMNS, columns, sheet)
+    source = encoded(source, encoding)
+    table = read_tables(source, Schema(_COLUMNS, columns, as_foreign_matrix), sheet)[0]
+    fill_down(table, ["state"], ~table.empty("action"))
     # A solution's table lists the terminal states too, with no action.
     table.drop(mdp.is_terminal[known(table, "state", mdp.states)])
     states, actions = known(table, "state", mdp.states), known(table, "action", mdp.actions)
-    chances = table.numbers("probability", default=1.0)
-    policy = Policy.from_choices(mdp, states, actions, chances, table.place)
+    given = table.numbers("probability", default=1.0)
+    probabilities, _ = normalized(given, states, lambda: table.decimals("probability"), table.note)
+    policy = Policy.from_choices(mdp, states, actions, probabilities, table.place)
     policy.notes = table.notes
     return policy

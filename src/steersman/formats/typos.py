@@ -1,73 +1,173 @@
-"""Names in a table that look like slips. Each would make a state of its own, in silence."""
+"""Which names look like slips for which others, by their spelling alone."""
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from steersman.core.arrays import Integers, first
-from steersman.core.errors import quoted
-from steersman.core.tables import Table
-from steersman.models.names import Names
+from steersman.core.arrays import Mask
 
-MOST_SUSPECTS = 20  # a model with more ends that only one row leads to has them on purpose
+MAX_MISSPELT = 20  # a table with more names that are one edit from another has them on purpose
+MIN_LETTERS = 3  # shorter words, as in "grade A" and "grade B", differ by one letter on purpose
 
-
-def refuse_typos(
-    table: Table, states: Names, state: Integers, successor: Integers, meant: list[int | None]
-) -> None:
-    """A state that is never left, or never entered, and is all but spelt as another one."""
-    if not isinstance(states[0], str):
-        return
-    names = pl.Series(list(states))
-    left, entered = (np.bincount(codes, minlength=len(states)) for codes in (state, successor))
-    for s, other in *_alike(names, left), *_misspelt(names, left, entered):
-        if s in meant or (left[s] and entered[s]):
-            continue
-        symptom, escape = ("is never entered", "start") if left[s] else ("has no rows", "terminal")
-        raise table.error(
-            first((state if left[s] else successor) == s),
-            f"state {quoted(states[s])} {symptom}, and looks like a typo for"
-            f" {quoted(states[other])}; if it is not, name it in {escape}= (--{escape})",
-        )
+_MAX_LENGTH = 200  # of a name that someone typed
+_MAX_CLOSE_PAIRS = 50_000
+_BLOCK, _COMPARISONS = 64, 20_000_000
+# A character of Chinese, Japanese or Korean is a word, not a letter.
+_WORD = r"[^\W\d_\u2e80-\ud7ff\uf900-\ufaff]+"
 
 
-def _alike(names: pl.Series, left: Integers) -> Iterator[tuple[int, int]]:
+class Slip(NamedTuple):
+    """Two positions among the names."""
+
+    typed: int
+    meant: int
+    misspelt: bool  # by one edit, rather than only in case or spacing
+
+
+def slips(names: Sequence[object], suspects: Mask) -> list[Slip]:
+    """Each suspect with each name that it could be a slip for."""
+    if not suspects.any() or not isinstance(names[0], str):
+        return []
+    texts = pl.Series(names[:], dtype=pl.String, strict=False)
+    frame = pl.DataFrame({"name": texts.str.normalize("NFKC"), "suspect": suspects})
+    frame = frame.with_row_index("position")
+    alike = [Slip(s, other, False) for s, other in _alike(frame)]
+    return alike + [Slip(s, other, True) for s, other in _misspelt(frame)]
+
+
+def is_short(name: str) -> bool:
+    return all(len(word) < MIN_LETTERS for word in re.findall(_WORD, name))
+
+
+def could_be_a_word(typed: str, meant: str) -> bool:
+    """Whether two names differ as words often do: hold and sold, or close and closed."""
+    rhyme = len(typed) == len(meant) and typed[0].lower() != meant[0].lower()
+    return (rhyme and typed[1:] == meant[1:]) or typed in (meant + "d", meant + "s")
+
+
+def _alike(frame: pl.DataFrame) -> Iterator[tuple[int, int]]:
     """Those that differ only in case, spacing or a decimal ending."""
-    plain = names.str.normalize("NFKC").str.to_lowercase()
-    plain = plain.str.replace_all("[‘’′]", "'").str.replace_all(r"(\d)\s+(\d)", "$1|$2")
-    plain = plain.str.replace_all(r"[\s\p{Cf}]", "").str.replace(r"(.)(\.0*|,0+)$", "$1")
-    groups = defaultdict(list)
-    for s in plain.is_duplicated().arg_true():
-        groups[plain[s]].append(s)
-    for group in groups.values():
-        for s in sorted(group, key=lambda s: (left[s] > 0, s)):
-            yield s, group[group[0] == s]
+    key = pl.col("name").str.to_lowercase()
+    key = key.str.replace_all("[‘’′]", "'").str.replace_all(r"(\d)\s+(\d)", "$1|$2")
+    key = key.str.replace_all(r"[\s\p{Cf}]", "").str.replace(r"(.)(\.0*|,0+)$", "$1")
+    twins = frame.with_columns(key=key).filter(pl.col("key").is_duplicated())
+    groups = twins.group_by("key", maintain_order=True).agg("position", "suspect")
+    for key_text, positions, suspect in groups.filter(pl.col("suspect").list.any()).iter_rows():
+        if len(positions) > 2 and is_short(key_text):
+            continue  # AA, Aa and aa: here case is what tells names apart
+        for s, is_suspect in zip(positions, suspect, strict=True):
+            yield from ((s, other) for other in positions[:4] if is_suspect and other != s)
 
 
-def _misspelt(names: pl.Series, left: Integers, entered: Integers) -> Iterator[tuple[int, int]]:
-    """An end that one row leads to, and that is a slip of the finger from a state with rows."""
-    suspects = np.flatnonzero((left == 0) & (entered == 1)).tolist()
-    for s in suspects if len(suspects) <= MOST_SUSPECTS else ():
-        if len(names[s]) <= 100 and (slips := "|".join(_slips(names[s]))):
-            for other in (names.str.contains(f"^(?:{slips})$") & pl.Series(left > 0)).arg_true():
-                yield s, other
+def _misspelt(frame: pl.DataFrame) -> list[tuple[int, int]]:
+    """Those that are one edit apart, and not in their numbers.
 
-
-def _slips(name: str) -> Iterator[str]:
-    """Patterns with two letters swapped; or within a long word, one missing, added or changed.
-
-    Words such as hold and sold, or close and closed, are left alone.
+    Names are compared as shapes, with each number as 0. A million names often have just a few.
     """
-    letters = pl.Series(list(name)).str.escape_regex().to_list()
-    for word in re.finditer("[A-Za-z]{4,}", name):
-        for at in range(word.start() + 1, word.end() - 1):
-            before, here, following = "".join(letters[:at]), letters[at], letters[at + 1]
-            after = "".join(letters[at + 2 :])
-            yield before + following + here + after
-            if len(word[0]) >= 6:
-                yield f"{before}(?:[a-z]?|[a-z]{here}|{here}[a-z]){following}{after}"
+    frame = frame.filter(pl.col("name").str.len_bytes() <= _MAX_LENGTH)
+    frame = frame.with_columns(shape=pl.col("name").str.replace_all(r"\d+", "0"))
+    shapes = frame.group_by("shape").agg(pl.col("suspect").any()).with_columns(text=_spelling())
+    shapes = shapes.sort("text", "shape")
+    close = set(islice(_close_pairs(shapes), _MAX_CLOSE_PAIRS))
+    texts = shapes["text"].to_list() if close else []
+    words = {pair: _changed_word(*(texts[at] for at in pair)) for pair in sorted(close)}
+    pairs = [(*pair, word) for pair, word in words.items() if word is not None]
+    if not pairs or len(close) == _MAX_CLOSE_PAIRS:
+        return []
+    typed, meant, word = map(list, zip(*pairs, strict=True))
+    links = pl.DataFrame(
+        {"shape": shapes["shape"][typed], "to": shapes["shape"][meant], "word": word}
+    )
+    found = _with_the_same_numbers(frame, links)
+    found = found.filter(pl.col("position").n_unique().over("shape") <= MAX_MISSPELT)
+    if found["shape"].n_unique() > MAX_MISSPELT:
+        return []
+    sound = shapes.filter(~pl.col("suspect"))["text"].str.extract_all(_WORD)
+    vocabulary = sound.explode(empty_as_null=False).unique().to_list()
+    codes = {word for word in found["word"].unique() if _is_in_a_series(word, vocabulary)}
+    return [(s, other) for s, other, word, _ in found.iter_rows() if word not in codes]
+
+
+def _spelling() -> pl.Expr:
+    """LowStock, low_stock and low-stock as "low stock". A sign or a decimal point stays."""
+    text = pl.col("shape").str.replace_all(r"(\p{Ll})(\p{Lu})", "$1 $2").str.to_lowercase()
+    return text.str.replace_all(r"[-.](\p{L})", " $1").str.replace_all(r"[\s_]", " ")
+
+
+def _close_pairs(shapes: pl.DataFrame) -> Iterator[tuple[int, int]]:
+    """Suspect shapes, each with those within one edit: an insertion, deletion, change or swap.
+
+    An edit leaves a long prefix or a long suffix. So where there are too many pairs to compare
+    all, it is enough to compare neighbours in the order of the texts and of their reverses.
+    """
+    if len(shapes) < 2:
+        return
+    from rapidfuzz.distance import OSA
+    from rapidfuzz.process import cdist
+
+    reach = max(_BLOCK, _COMPARISONS // (2 * max(int(shapes["suspect"].sum()), 1)))
+    for key in [pl.col("text"), pl.col("text").str.reverse()][: 1 + (reach < len(shapes))]:
+        ordered = shapes.with_row_index().sort(key)
+        texts, index = ordered["text"].to_list(), ordered["index"].to_list()
+        suspects = np.flatnonzero(ordered["suspect"].to_numpy()).tolist()
+        for block in (suspects[at : at + _BLOCK] for at in range(0, len(suspects), _BLOCK)):
+            low, high = max(block[0] - reach, 0), block[-1] + reach + 1
+            queries = [texts[at] for at in block]
+            edits = cdist(queries, texts[low:high], scorer=OSA.distance, score_cutoff=1, dtype="i1")
+            for i, j in np.argwhere(edits <= 1).tolist():
+                if block[i] != low + j:
+                    yield index[block[i]], index[low + j]
+
+
+def _changed_word(typed: str, meant: str) -> str | None:
+    """The word of `meant` in which the two differ, or None if that is no slip."""
+    from rapidfuzz.distance import Postfix, Prefix
+
+    begin = Prefix.similarity(typed, meant)
+    tail = Postfix.similarity(typed[begin:], meant[begin:])
+    end = len(meant) - tail
+    changed = typed[begin : len(typed) - tail] + meant[begin:end]
+    if not re.search(_WORD, changed) and not re.fullmatch(r"[ .,;:]*", changed):
+        return None  # a digit, a sign, a prime or a character that is a word
+    spans = [
+        word for word in re.finditer(_WORD, meant) if word.start() <= end and begin <= word.end()
+    ]
+    word = max((span[0] for span in spans), key=len, default="")
+    if re.search(_WORD, meant[begin:end]):  # the edit is within one word
+        word = next(span[0] for span in spans if span.start() < end and begin < span.end())
+    word = word if changed else max(re.findall(_WORD, meant), key=len, default="")
+    return word if len(word) >= MIN_LETTERS and len(set(word)) > 1 else None  # not CCC or III
+
+
+def _with_the_same_numbers(frame: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
+    """The names of each pair of shapes: "stge 3" is a slip for "stage 3", and for no other."""
+    frame = frame.filter(pl.col("shape").is_in(pl.concat([links["shape"], links["to"]]).implode()))
+    frame = frame.with_columns(numbers=pl.col("name").str.extract_all(r"\d+").list.join(" "))
+    typed = frame.filter("suspect").join(links, "shape")
+    typed = typed.with_columns(
+        numbers=pl.when(pl.col("to").str.contains("0")).then("numbers").otherwise(pl.lit(""))
+    )
+    meant = frame.select("numbers", to="shape", other="position")
+    return (
+        typed.join(meant, ["to", "numbers"])
+        .select("position", "other", "word", "shape")
+        .sort(pl.all())
+    )
+
+
+def _is_in_a_series(word: str, vocabulary: list[str]) -> bool:
+    """Whether it is one of three words that are each an edit from the next, such as H, HH, HHT."""
+    from rapidfuzz.distance import OSA
+    from rapidfuzz.process import extract
+
+    def near(word: str) -> set[str]:
+        found = extract(word, vocabulary, scorer=OSA.distance, score_cutoff=1, limit=3)
+        return {word, *(other for other, _, _ in found)}
+
+    return len(set[str]().union(*map(near, near(word)))) >= 3

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import unicodedata
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +12,9 @@ import polars as pl
 from steersman.core import checks
 from steersman.core.arrays import Integers, Mask, as_indices, frozen, pointers
 from steersman.core.checks import one_or_many
-from steersman.core.errors import InputError, listed, quoted
-from steersman.formats.logs import Log, read_log
+from steersman.core.errors import InputError, listed
+from steersman.formats.log_typos import refuse_typos
+from steersman.formats.logs import END, Log, read_log
 from steersman.models.base import Model
 from steersman.models.draft import Draft
 from steersman.models.dynamics import Dynamics
@@ -25,7 +25,6 @@ from steersman.models.rows import NO_REWARDS, Rows
 from steersman.planning.graph import Graph
 from steersman.planning.solve import evaluate
 
-END = "(end)"
 MAX_ROUNDS = 200
 
 
@@ -33,40 +32,60 @@ def estimate(
     log: Any,
     *,
     terminal: Iterable[Hashable] | None = None,
-    columns: Mapping[str, str] | None = None,
+    distinct: Iterable[Hashable] = (),
+    columns: Mapping[str, str | None] | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
 ) -> MDP | MRP:
-    """The model whose chances are the shares seen in a log, with its `counts` and its start.
+    """The model whose probabilities are the shares seen in a log.
 
-    The log is a frame or a file with the columns episode, state, action, reward, next_state and
-    terminated, as from `rollout`. Each state has only the actions that were seen in it.
+    Args:
+        log: A frame or a file. Either each row is a step, with episode, state, action, reward,
+            next_state and terminated, as from `rollout`; or it is one state, with id, date and
+            state, and perhaps action and reward.
+        terminal: The states that end an episode, besides those that the log marks. Nothing is
+            known of any other that was entered and never left, so the steps into it are left out.
+            If neither says anything, such states are refused; [] says that none is an end.
+        distinct: Names of states or actions that look like typos for others, but are meant.
+        columns, sheet, encoding: As for `load`.
 
-    A state is terminal if `terminated` or `terminal` says so. Nothing is known of any other that
-    was entered and never left, so the steps into it are left out, and `notes` says so. If neither
-    is given, such states are refused; `terminal=[]` says that none of them is an end.
+    Returns:
+        The model, with its `counts` and its start. Each state has only the actions seen in it.
+
+    >>> visits = {"id": [1, 1, 2, 2], "state": ["new", "paid", "new", "lost"]}
+    >>> estimate(visits, terminal=["paid", "lost"]).transitions("new")
+    {'paid': 0.5, 'lost': 0.5}
     """
-    return of_log(read_log(log, columns, sheet), terminal)
+    terminal = None if terminal is None else one_or_many(terminal)
+    return of_log(read_log(log, columns, sheet, encoding, terminal), terminal, distinct)
 
 
-def of_log(log: Log, terminal: Iterable[Hashable] | None) -> MDP | MRP:
-    names, successor, ends = _ends(log, terminal)
+def of_log(log: Log, terminal: list[Any] | None, distinct: Iterable[Hashable] = ()) -> MDP | MRP:
+    refuse_typos(log, [*(terminal or ()), *one_or_many(distinct)])
+    names, successor, ends = _ends(log, terminal or [])
     steps = pl.DataFrame({"s": log.state, "a": log.action, "t": successor, "r": log.reward})
     outcomes = steps.group_by(steps.columns).len().sort(steps.columns)
     s, a, t, r, n = (column.to_numpy() for column in outcomes)
     kept, known = _known(s, t, ends)
-    unknown = [names[state] for state in np.flatnonzero(~known)]
-    if unknown and terminal is None and "terminated" not in log.table:
+    never_left = [names[state] for state in np.setdiff1d(t, s) if not ends[state]]
+    if never_left and terminal is None and not log.marks_ends:
         raise log.table.error(
             None,
-            f"the log never says what follows {listed(unknown)}; name those that end an episode in"
-            " terminal= (--terminal), or say that none does (terminal=[], --no-terminal)",
+            f"the log never says what follows {listed(never_left)}; name those that end an episode"
+            " in terminal= (--terminal), or say that none does (terminal=[], --no-terminal)",
         )
     if not kept.any():
-        raise log.table.error(None, "every step leads on to a state that is never left")
-    notes = (*log.table.notes, *_lookalikes(log.states), *_lookalikes(log.actions))
-    if unknown:
+        raise log.table.error(
+            None,
+            f"every step leads on to a state that is never left: {listed(never_left)}; name those"
+            " that end an episode in terminal= (--terminal)",
+        )
+    notes = log.table.notes
+    if unknown := [names[state] for state in np.flatnonzero(~known)]:
         lost = f"{int(n[~kept & ~ends[s]].sum()):,} step(s) into {len(unknown):,} state(s)"
         notes += (f"left out {lost} of which nothing is known: {listed(unknown)}",)
+    if after := int(n[ends[s]].sum()):
+        notes += (f"left out {after:,} step(s) that go on from a terminal state",)
     number, states = pointers(known), Names("state", tuple(names[i] for i in np.flatnonzero(known)))
     columns = number[s[kept]], a[kept], number[t[kept]], n[kept].astype(float), r[kept]
     draft = replace(Draft.of_counts(states, log.actions, columns), costs=log.costs, notes=notes)
@@ -75,29 +94,20 @@ def of_log(log: Log, terminal: Iterable[Hashable] | None) -> MDP | MRP:
     return model.with_sampled_start(starts) if starts.any() else model
 
 
-def _lookalikes(names: Names) -> Iterator[str]:
-    """A slip in one row of a log makes a state or an action of its own."""
-    firsts: dict[str, str] = {}
-    for name in names if len(names) and isinstance(names[0], str) else ():
-        key = "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
-        if firsts.setdefault(key, name) != name:
-            yield f"{quoted(firsts[key])} and {quoted(name)} look alike, but count as different"
-            return
-
-
-def _ends(log: Log, terminal: Iterable[Hashable] | None) -> tuple[list[Any], Integers, Mask]:
+def _ends(log: Log, terminal: list[Any]) -> tuple[list[Any], Integers, Mask]:
     """Where a state sometimes ends the episode and sometimes not, an added state takes the ends."""
     names, n = list(log.states), len(log.states)
     ends = np.bincount(log.successor[log.terminated], minlength=n) > 0
     ends &= np.bincount(np.append(log.state, log.successor[~log.terminated]), minlength=n) == 0
-    for state in one_or_many(() if terminal is None else terminal):
-        ends[log.states.index(state)] = True
+    ends[[log.states.index(state) for state in terminal if state != END]] = True
     moved = log.terminated & ~ends[log.successor]
     if not moved.any():
         return names, log.successor, ends
-    if END in log.states:
+    if END not in log.states:
+        names, ends = [*names, END], np.append(ends, True)
+    if not ends[end := names.index(END)]:
         raise log.table.error(None, f"the name {END} is needed for the end of an episode")
-    return [*names, END], as_indices(np.where(moved, n, log.successor)), np.append(ends, True)
+    return names, as_indices(np.where(moved, end, log.successor)), ends
 
 
 def _known(state: Integers, successor: Integers, ends: Mask) -> tuple[Mask, Mask]:
@@ -125,8 +135,8 @@ def cautious_policy(
 ) -> Policy:
     """The best policy that takes each action seen fewer than `min_count` times as the log did.
 
-    This is SPIBB (Laroche, Trichelair and Tachet des Combes 2019). Only the chance that the log
-    gave to the well-known actions of a state moves, to the best of them.
+    This is SPIBB (Laroche, Trichelair and Tachet des Combes 2019). Only the probability that the
+    log gave to the well-known actions of a state moves, to the best of them.
     """
     policy = logged = logged_policy(model)
     mdp, states = logged.mdp, logged.mdp.pair_states

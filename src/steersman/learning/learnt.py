@@ -49,6 +49,11 @@ class Learnt(Shown):
         return visits
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """What the reader of the model passed over or assumed."""
+        return () if self.source.model is None else self.source.model.notes
+
+    @property
     def curve(self) -> Floats:
         """The sum of the rewards of each episode, exploring included."""
         curve: Floats = self._episodes.rewards.mean(0)

@@ -18,7 +18,7 @@ import polars as pl
 
 from steersman.core.arrays import Floats, Integers
 from steersman.core.compiled import live
-from steersman.core.errors import listed
+from steersman.core.errors import listed, printable
 from steersman.core.jit import kernel
 from steersman.core.streams import Random, checked_seed
 from steersman.formats.logs import Log, read_log
@@ -40,6 +40,7 @@ class MarkovTest:
     p_value: float
     steps: int  #: how many could be tested, as they had a history that the log repeats
     scores: dict[Any, float]  #: for each state, the evidence, in deviations; the strongest first
+    notes: tuple[str, ...] = ()  #: what the reader of the log passed over or assumed
 
     @property
     def states(self) -> list[Any]:
@@ -47,6 +48,11 @@ class MarkovTest:
         return [state for state, score in self.scores.items() if score > NOTABLE]
 
     def __str__(self) -> str:
+        return "\n".join([self.verdict, *(f"Note: {printable(note)}" for note in self.notes)])
+
+    @property
+    def verdict(self) -> str:
+        """The result, in words."""
         if not self.steps:
             return "the log repeats too little to tell"
         if self.p_value > 0.05:
@@ -69,14 +75,15 @@ def markov_test(
     log: Any,
     *,
     seed: int | None = 0,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | None] | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
 ) -> MarkovTest:
     """Do the previous state and action help to predict the next state or the reward?
 
     The log is as for `estimate`.
     """
-    return of_log(read_log(log, columns, sheet), checked_seed(seed))
+    return of_log(read_log(log, columns, sheet, encoding, terminal=[]), checked_seed(seed))
 
 
 def of_log(log: Log, seed: int) -> MarkovTest:
@@ -87,7 +94,7 @@ def of_log(log: Log, seed: int) -> MarkovTest:
     scores = _scores(learnt, tested)
     useful = (scores.end > scores.begin).any(0)
     if not useful.any():
-        return MarkovTest(1.0, 0, {})
+        return MarkovTest(1.0, 0, {}, log.table.notes)
     groups = np.append(
         np.flatnonzero(tested.select(pl.struct("s", "a").is_first_distinct()).to_numpy()),
         len(tested),
@@ -102,7 +109,7 @@ def of_log(log: Log, seed: int) -> MarkovTest:
         sums[0] - sums[1:].mean(0), spread, where=spread > 1e-9, out=np.zeros(len(states))
     )
     ranked = {log.states[states[i]]: float(z[i]) for i in np.argsort(-z, kind="stable")}
-    return MarkovTest(_p_value(sums.sum(1)), int(useful.sum()), ranked)
+    return MarkovTest(_p_value(sums.sum(1)), int(useful.sum()), ranked, log.table.notes)
 
 
 def _p_value(totals: Floats) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,6 +51,7 @@ class Prediction(Shown):
     se: Floats
     visits: Integers
     cut_off: int  #: how many episodes the horizon cut off
+    notes: tuple[str, ...] = ()  #: what the readers of the model and the policy assumed
 
     def value(self, state: Hashable) -> Estimate:
         """A state's value, with its interval."""
@@ -98,12 +99,14 @@ def predict(
     name = checks.one_of("method", method, METHODS)
     gamma = checks.fraction("discount", discount)
     seed = checked_seed(seed)
+    notes: tuple[str, ...] = ()
     if is_environment(source):
         origin: Source = GymSource(environment(source), _acting(policy))
         weights = frozen(np.full(origin.state_ptr[-1], 1 / origin.state_ptr[1]))
     else:
         model, given = followed(source, policy, None, reward)
         origin, weights = ModelSource(model), weights_of(model, given, None)[0]
+        notes = model.notes if given is None else (*model.notes, *given.notes)
     runs = RUNS if name == "td" else 1
     out, horizon = room(origin, -(-checks.whole("episodes", episodes) // runs), runs, horizon)
     if step is not None:
@@ -119,7 +122,8 @@ def predict(
     learners = [live(first)[0] for _ in range(runs)]
     with Progress(progress) as shown, np.errstate(all="ignore"):
         origin.teach(learners, seed, out, shown)
-        return _prediction(origin, name, gamma, learners, int(out.cut_off.sum()))
+        found = _prediction(origin, name, gamma, learners, int(out.cut_off.sum()))
+    return replace(found, notes=notes)
 
 
 def _prediction(

@@ -37,7 +37,7 @@ class Model:
     A terminal state has no actions, and its value is 0. Every builder takes:
 
     - `terminal`: states to make terminal, whatever transitions they were given;
-    - `start`: a state, a mapping of states to chances, a chance for every state, or a table.
+    - `start`: a state, a mapping of states to probabilities, one for every state, or a table.
     """
 
     states: Names
@@ -46,9 +46,10 @@ class Model:
     rounding: Rounding
     rescaled: int  #: how many rows did not quite sum to 1, and were divided by their sum
     costs: bool  #: whether the table called its rewards costs, which `solve` then minimises
-    notes: tuple[str, ...]  #: what the reader of the table passed over or assumed
+    notes: tuple[str, ...]  #: what the readers of its files passed over or assumed
     counts: Floats | None = None  #: if it was estimated: from how many steps, for each pair
     start_count: int = 0  #: and its start, from how many episodes
+    _start_notes: tuple[str, ...] = ()  # those of `notes` that go when the start is replaced
     _labels: dict[str, Mask]
     _rewards: dict[str, Floats]
     _pair_actions: Indices | None
@@ -57,20 +58,24 @@ class Model:
     def from_table(
         table: Any,
         *,
-        columns: Mapping[str, str] | None = None,
+        columns: Mapping[str, str | None] | None = None,
         sheet: str | None = None,
+        encoding: str | None = None,
         terminal: Labels = (),
         start: Any = None,
     ) -> MDP | MRP:
         """From a Polars or pandas frame, or a CSV, TSV, Excel or Parquet file.
 
-        Each row is an outcome: state, action, next_state, probability, reward. With no action
-        column the model is an MRP. `columns` maps these names to the table's own, where they
-        are not common ones, and `sheet` picks a sheet of a workbook.
+        The table has a row for each outcome, or is a transition matrix. A dict of frames holds a
+        matrix for each action. The other arguments are those of `steersman.load`.
+
+        >>> table = {"state": ["well", "ill"], "well": [0.9, 0.5], "ill": [0.1, 0.5]}
+        >>> Model.from_table(table).transitions("well")
+        {'well': 0.9, 'ill': 0.1}
         """
         from steersman.formats.model_table import read_model
 
-        return read_model(table, columns, sheet, terminal, start)
+        return read_model(table, columns, sheet, encoding, terminal, start)
 
     @classmethod
     def from_draft(cls, draft: Draft, terminal: Labels = (), start: Any = None) -> Self:
@@ -98,11 +103,20 @@ class Model:
             _labels=_refrozen(draft.labels), _rewards=_refrozen({**draft.named_rewards, **named})
         )
         if start is not None:
-            fields.update(start=start_distribution(self.states, start))
+            fields.update(self._starting(start))
 
     def with_start(self, start: Any) -> Self:
         """The same model with another start distribution."""
-        return self._changed(start=start_distribution(self.states, start), start_count=0)
+        return self._changed(**self._starting(start))
+
+    def _starting(self, start: Any) -> dict[str, Any]:
+        distribution, added = start_distribution(self.states, start)
+        notes = (*(note for note in self.notes if note not in self._start_notes), *added)
+        return {"start": distribution, "start_count": 0, "notes": notes, "_start_notes": added}
+
+    def with_notes(self, notes: Iterable[str]) -> Self:
+        """For readers of other tables about this model: with more for its summaries to say."""
+        return self._changed(notes=(*self.notes, *notes))
 
     def with_sampled_start(self, seen: Integers) -> Self:
         """For builders: with the start as the shares of the episodes that began in each state."""
@@ -143,7 +157,7 @@ class Model:
 
     @cached_property
     def start(self) -> Floats:
-        """The chance to start in each state: uniform over those not terminal, unless given."""
+        """The probability to start in each state: uniform over those not terminal, unless given."""
         return frozen(~self.is_terminal / np.count_nonzero(~self.is_terminal))
 
     @property
@@ -186,7 +200,10 @@ class Model:
         return self.dynamics.matrix()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as .npz (whole, and fast to load), .drn, or a table."""
+        """Write the model as .npz (whole, and fast to load), .drn, or a table.
+
+        A `UserWarning` names whatever the file cannot hold, such as labels in a table.
+        """
         from steersman.views.saving import save
 
         return save(self, path)
@@ -198,8 +215,12 @@ class Model:
         return ModelEnv(self)
 
     def to_frame(self) -> pl.DataFrame:
-        """The model as a table of outcomes, which `from_table` reads."""
-        from steersman.views.frames import model_frame
+        """The model as a table of outcomes, which `from_table` reads.
+
+        A column `terminated` marks the steps into terminal states, if there are any, and a column
+        `start_probability` holds the start, unless it is the default.
+        """
+        from steersman.views.model_frame import model_frame
 
         return model_frame(self)
 

@@ -50,6 +50,7 @@ class Draft:
     ends: Sequence[int] = ()  # states that are terminal though they have rows
     costs: bool = False
     notes: tuple[str, ...] = ()
+    rescaled: int = 0  # rows that the builder has already divided by their sum
     counts: Floats | None = None  # of each pair, if the model was estimated from so many steps
     labels: Mapping[str, Mask] = field(default_factory=dict)
     named_rewards: Mapping[str, Floats] = field(default_factory=dict)  # each for every pair
@@ -165,7 +166,8 @@ class Draft:
         # Rescaling a row that was already inexact can double its error.
         row_error, terms = 2 * self.rounding.row + ROW_ERROR, extremes(rows.end - rows.begin)[1]
         rounding = Rounding(row_error, self.rounding.relative, self.rounding.absolute, terms)
-        return Dynamics(frozen(self.state_ptr.copy()), rewards, row_of, rows), rounding, rescaled
+        dynamics = Dynamics(frozen(self.state_ptr.copy()), rewards, row_of, rows)
+        return dynamics, rounding, self.rescaled + rescaled
 
     def _bad_row(self, pair: int) -> InputError:
         outcomes = slice(self.rows.begin[pair], self.rows.end[pair])

@@ -79,7 +79,7 @@ def of_chain(P: Any, r: Any, states: Given) -> Draft:
     if P.shape[0] != P.shape[1]:
         raise InputError(f"P must be square, not {P.shape}")
     names = Names.given("state", states, P.shape[0])
-    r = by_label(r, "r", names, names)
+    r = np.zeros(len(names)) if r is None else by_label(r, "r", names, names)
     return _draft(P, r, names, NO_ACTIONS, np.arange(len(names) + 1), None)
 
 

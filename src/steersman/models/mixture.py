@@ -59,4 +59,5 @@ def mixture(policy: Policy) -> Draft:
         rounding = Rounding(rounding.row, MEAN_ERROR if mixed else 0.0, absolute)
     parts = mdp.states, NO_ACTIONS, pointers(alive), None, P.indptr, P.indices, P.data
     draft = Draft.of_rows(*parts, pair_rewards=rewards)
-    return replace(draft, rounding=rounding, costs=mdp.costs, named_rewards=named)
+    notes = (*mdp.notes, *policy.notes)
+    return replace(draft, rounding=rounding, costs=mdp.costs, notes=notes, named_rewards=named)

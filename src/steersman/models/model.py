@@ -27,13 +27,14 @@ class MRP(Model):
     """A Markov reward process, whose values solve V = R + γPV.
 
     `P` is a square matrix, dense or sparse. `r` has the reward for leaving each state, or is
-    a matrix with the reward of each transition. A row of zeros that pays 0 is a terminal state.
+    a matrix with the reward of each transition. With no `r`, every reward is 0. A row of zeros
+    that pays 0 is a terminal state.
     """
 
     def __init__(
         self,
         P: Any,
-        r: Any,
+        r: Any = None,
         *,
         states: Labels | None = None,
         terminal: Labels = (),
@@ -204,13 +205,13 @@ class _Induced(MRP):
 
         model = cls.from_draft(mixture(policy))
         vars(model).update(_labels=policy.mdp._labels)
-        vars(model).update(policy=policy, start=start)
+        vars(model).update(policy=policy, start=start, _start_notes=policy.mdp._start_notes)
         return model
 
     def to_frame(self) -> pl.DataFrame:
-        from steersman.views.frames import induced_frame
+        from steersman.views.model_frame import induced_frame
 
-        return induced_frame(self.policy)
+        return induced_frame(self, self.policy)
 
     def outcomes(self, state: Hashable) -> Joint:
         mdp, joint = self.policy.mdp, defaultdict[tuple[Any, float], float](float)

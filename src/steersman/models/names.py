@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 import unicodedata
 from collections import Counter
@@ -61,9 +60,12 @@ class Names(Sequence[Any]):
         """The position of a name. Raises InputError if there is no such name."""
         if (position := self.find(name)) is not None:
             return position
-        texts = {str(known).casefold(): known for known in self._names[:10_000]}
-        close = difflib.get_close_matches(str(name).casefold()[:200], texts, n=1)
-        hint = f"did you mean {quoted(texts[close[0]])}?" if close else f"there are {listed(self)}"
+        from rapidfuzz import fuzz, process
+
+        texts = [str(known).casefold() for known in self._names[:10_000]]
+        wanted = str(name).casefold()[:200]
+        close = process.extractOne(wanted, texts, scorer=fuzz.ratio, score_cutoff=60)
+        hint = f"did you mean {quoted(self[close[2]])}?" if close else f"there are {listed(self)}"
         raise InputError(f"the model has no {self._kind} {quoted(name)}; {hint}")
 
     @cached_property

@@ -75,11 +75,12 @@ class Policy(Mapping[Any, Any]):
         *,
         columns: Mapping[str, str] | None = None,
         sheet: str | None = None,
+        encoding: str | None = None,
     ) -> Policy:
-        """From a frame or a file. `columns` and `sheet` are as for `steersman.load`."""
+        """From a frame or a file. The other arguments are as for `steersman.load`."""
         from steersman.formats.policy_table import read_policy
 
-        return read_policy(mdp, table, columns, sheet)
+        return read_policy(mdp, table, columns, sheet, encoding)
 
     @classmethod
     def from_choices(
@@ -131,7 +132,9 @@ class Policy(Mapping[Any, Any]):
     def exploring(self, epsilon: float) -> Policy:
         """The policy that follows this one, except that with chance ε it takes any action."""
         actions = np.diff(self.mdp.dynamics.state_ptr)[self.mdp.pair_states]
-        return Policy(self.mdp, (1 - epsilon) * self.probabilities + epsilon / actions)
+        explorer = Policy(self.mdp, (1 - epsilon) * self.probabilities + epsilon / actions)
+        explorer.notes = self.notes
+        return explorer
 
     def to_frame(self) -> pl.DataFrame:
         """A row (state, action, probability) for each action that the policy may take."""

@@ -16,39 +16,42 @@ from steersman.models.names import Names
 from steersman.models.rows import SUM_TOLERANCE
 
 
-def start_distribution(states: Names, start: Any) -> Floats:
-    """From a state, a mapping of states to chances, a chance for every state, or a table."""
-    chances = np.zeros(len(states))
+def start_distribution(states: Names, start: Any) -> tuple[Floats, tuple[str, ...]]:
+    """From a state, a mapping of states to probabilities, one for every state, or a table.
+
+    Also returns the notes of the table's reader.
+    """
+    given = np.zeros(len(states))
     if is_table(start) and start not in states:
         return _from_table(states, start)
     if hasattr(start, "items"):  # a mapping, or a pandas Series
         start = start if isinstance(start, Mapping) else dict(start.items())
         positions = np.array([states.index(state) for state in start], np.intp)
-        np.add.at(chances, positions, as_floats(list(start.values()), "the start distribution"))
+        np.add.at(given, positions, as_floats(list(start.values()), "the start distribution"))
     elif isinstance(start, list) or (np.ndim(start) if hasattr(start, "shape") else 0):
-        chances = as_floats(start, "the start distribution")
+        given = as_floats(start, "the start distribution")
     else:
-        chances[states.index(start)] = 1
-    return normalised(states, chances)
+        given[states.index(start)] = 1
+    return checked_start(states, given), ()
 
 
-def _from_table(states: Names, table: Any) -> Floats:
+def _from_table(states: Names, table: Any) -> tuple[Floats, tuple[str, ...]]:
     from steersman.formats.start_table import read_start
 
     return read_start(states, table)
 
 
-def normalised(states: Names, chances: Floats) -> Floats:
-    if chances.shape != (len(states),):
+def checked_start(states: Names, given: Floats) -> Floats:
+    if given.shape != (len(states),):
         raise InputError(
-            f"the start distribution has shape {chances.shape}, but there are {len(states)} states"
+            f"the start distribution has shape {given.shape}, but there are {len(states)} states"
         )
-    if (s := first(~((chances >= 0) & (chances < 1e300)))) is not None:
-        raise InputError(f"the chance to start in state {quoted(states[s])} is {chances[s]}")
-    total = math.fsum(chances[chances > 0])
+    if (s := first(~((given >= 0) & (given < 1e300)))) is not None:
+        raise InputError(f"the chance to start in state {quoted(states[s])} is {given[s]}")
+    total = math.fsum(given[given > 0])
     if abs(total - 1) > SUM_TOLERANCE:
         raise InputError(f"the start probabilities sum to {total:.10g}, not 1")
-    return frozen(chances / total)
+    return frozen(given / total)
 
 
 def is_table(source: object) -> bool:

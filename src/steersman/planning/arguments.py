@@ -54,7 +54,7 @@ def direction(model: Model, minimize: bool | None) -> float:
 def state_values(model: Model, values: Any, what: str) -> Floats:
     """From a value for each state, or a mapping or a table of some. A terminal's is 0."""
     if is_table(values):
-        values = _from_table(model, values)
+        values, _ = values_table(model, values)
     values = by_label(values, what, model.states)
     if isinstance(values, Mapping):
         positions = [model.states.index(state) for state in values]
@@ -63,7 +63,8 @@ def state_values(model: Model, values: Any, what: str) -> Floats:
     return np.where(model.is_terminal, 0.0, finite(values, model.n_states, what, "state"))
 
 
-def _from_table(model: Model, table: Any) -> Floats:
+def values_table(model: Model, table: Any) -> tuple[Floats, tuple[str, ...]]:
+    """The value of each state, and the reader's notes."""
     from steersman.formats.value_table import read_values
 
     return read_values(model.states, table)

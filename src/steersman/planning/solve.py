@@ -13,6 +13,7 @@ from steersman.core.errors import InputError
 from steersman.core.progress import Progress
 from steersman.models.base import Model
 from steersman.models.model import MDP
+from steersman.models.start import is_table
 from steersman.planning import arguments
 from steersman.planning.average import Average, solve_gain
 from steersman.planning.bellman import GREEDY
@@ -169,6 +170,9 @@ def _solve(
     target = None if until is None else model.select(until)
     if terminal_values is not None and horizon is None:
         raise InputError("terminal_values are paid at the horizon, so they need horizon=")
+    if is_table(terminal_values):
+        terminal_values, notes = arguments.values_table(model, terminal_values)
+        model = model.with_notes(notes)
     if policy is not None and rule.epsilon:
         policy, rule = policy.exploring(rule.epsilon), GREEDY
     fields = {"discount": gamma, "horizon": _horizon(horizon), "rule": rule, "target": target}

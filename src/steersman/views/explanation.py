@@ -16,6 +16,7 @@ from steersman.planning.graph import Graph
 from steersman.planning.solution import Solution
 from steersman.planning.undiscounted import infinite_totals
 from steersman.views.digits import rounded_up
+from steersman.views.page import noted
 from steersman.views.summary import about_model, count, some_states, start
 from steersman.views.text import aligned
 
@@ -32,7 +33,7 @@ def description(model: Model, until: Any = None) -> str:
     facts.append(
         ("Other criteria", "always finite: a discount below 1, a horizon, the average, reach")
     )
-    return "\n".join(aligned(facts))
+    return "\n".join(aligned([*facts, *noted(model.notes)]))
 
 
 def _structure(model: Model) -> Iterable[tuple[str, str]]:
@@ -106,7 +107,7 @@ def equation(model: Model, state: Hashable, solution: Solution | None) -> str:
         lines.append(
             f"The values are proven to {rounded_up(solution.error_bound)}, and shown to 7 digits."
         )
-    return "\n".join(lines)
+    return "\n".join([*lines, *aligned(noted(model.notes))])
 
 
 def _right_side(model: Model, pair: int, v: Any, solution: Solution | None) -> str:

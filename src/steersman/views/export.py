@@ -14,7 +14,6 @@ from typing import IO, TYPE_CHECKING, Any
 import polars as pl
 import polars.selectors as cs
 
-from steersman.core.errors import InputError
 from steersman.core.files import checked_suffix, replacing
 from steersman.core.tables.delimited import FORMULA
 
@@ -22,10 +21,10 @@ if TYPE_CHECKING:
     from steersman.planning.contrast import Contrast
     from steersman.planning.solution import Solution
 
-EXCEL_ROWS = 1_048_575  # under the header
-
 
 def to_json(solution: Solution, contrast: Contrast | None = None) -> bytes:
+    from steersman.views.summary import notes_of
+
     model = solution.model
     facts: dict[str, Any] = {
         "criterion": solution.criterion.kind,
@@ -39,6 +38,7 @@ def to_json(solution: Solution, contrast: Contrast | None = None) -> bytes:
         "loss_bound": solution.loss_bound,
         "start_value": solution.start_value,
         "rescaled_rows": model.rescaled,
+        "notes": notes_of(solution, *[contrast.other] if contrast else []),
     }
     if model.counts is not None:
         interval = solution.sampling_interval
@@ -101,18 +101,9 @@ def _write_text(separator: str, frame: pl.DataFrame, stream: IO[bytes]) -> None:
 
 
 def _write_excel(frame: pl.DataFrame, stream: IO[bytes]) -> None:
-    from xlsxwriter import Workbook
+    from steersman.views.excel import write_sheet
 
-    if len(frame) > EXCEL_ROWS:
-        raise InputError(f"a sheet holds only {EXCEL_ROWS:,} rows; write .csv or .parquet")
-    frame = _flat(frame)
-    with Workbook(stream, {"constant_memory": True}) as book:
-        sheet = book.add_worksheet("result")
-        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # no formulas
-        sheet.set_column(0, frame.width - 1, 16)
-        sheet.freeze_panes(1, 0)
-        for number, row in enumerate([frame.columns, *frame.iter_rows()]):
-            sheet.write_row(number, 0, [_spelt(x) if isinstance(x, float) else x for x in row])
+    write_sheet(_flat(frame), stream)
 
 
 WRITERS: dict[str, Callable[[pl.DataFrame, IO[bytes]], object]] = {

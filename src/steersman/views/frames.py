@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from steersman.core.arrays import Floats, Integers, owners, pointers
+from steersman.core.arrays import Floats, Integers, pointers
 from steersman.core.threads import before_using_polars
 from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.models.names import Names
-from steersman.models.policy import Policy
 from steersman.planning.average import Average
 from steersman.planning.contrast import Contrast
 from steersman.planning.solution import Solution
@@ -52,8 +51,8 @@ def contrast_frame(contrast: Contrast) -> pl.DataFrame:
 
 def q_frame(solution: Solution) -> pl.DataFrame:
     columns = {"q": solution.q, "advantage": solution.advantage, "best": solution.is_best}
-    chances = {} if solution.policy is None else {"probability": solution.policy.probabilities}
-    return pair_frame(solution.model, **columns, **chances)
+    policy = {} if solution.policy is None else {"probability": solution.policy.probabilities}
+    return pair_frame(solution.model, **columns, **policy)
 
 
 def pair_frame(model: Model, **columns: Any) -> pl.DataFrame:
@@ -62,25 +61,6 @@ def pair_frame(model: Model, **columns: Any) -> pl.DataFrame:
     if isinstance(model, MDP):
         names["action"] = names_series(model.actions)[model.pair_actions]
     return pl.DataFrame(names | columns)
-
-
-def model_frame(model: Model) -> pl.DataFrame:
-    dynamics = model.dynamics
-    rows = dynamics.rows.take(dynamics.row_of)
-    ptr, outcomes = rows.outcomes()
-    pairs = owners(ptr)
-    rewards = rows.rewards[outcomes] if len(rows.rewards) else dynamics.rewards[pairs]
-    seen = (
-        {}
-        if model.counts is None
-        else {"count": pl.Series(model.counts[pairs] * rows.probabilities[outcomes]).round(6)}
-    )
-    return pair_frame(model)[pairs].with_columns(
-        next_state=names_series(model.states)[rows.successors[outcomes]],
-        probability=rows.probabilities[outcomes],
-        **{"cost" if model.costs else "reward": pl.Series(rewards)},
-        **seen,
-    )
 
 
 def log_frame(model: Model, parts: list[tuple[Integers, Floats]], acts: bool) -> pl.DataFrame:
@@ -95,13 +75,6 @@ def log_frame(model: Model, parts: list[tuple[Integers, Floats]], acts: bool) ->
         when = {"episode": episode.astype(np.int64), "step": step.astype(np.int64)}
         frames.append(pl.DataFrame(when | pairs[pair].to_dict() | paid | after))
     return pl.concat(frames)
-
-
-def induced_frame(policy: Policy) -> pl.DataFrame:
-    """The outcomes of an MDP, each weighted by the chance of its action."""
-    chances = pl.Series(np.repeat(policy.probabilities, policy.mdp.dynamics.lengths()))
-    frame = model_frame(policy.mdp).with_columns(pl.col("probability") * chances)
-    return frame.filter(chances > 0).drop("action", "count", strict=False)
 
 
 def names_series(names: Names) -> pl.Series:

@@ -13,7 +13,7 @@ from steersman.learning.sources import GymSource
 from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.views.frames import names_series, pair_frame
-from steersman.views.page import Listing, Page
+from steersman.views.page import Listing, Page, noted
 from steersman.views.summary import about_model, count, start
 from steersman.views.text import aligned, chart
 
@@ -69,8 +69,9 @@ def learnt_page(learnt: Learnt) -> Page:
     table = Listing(["state", "action", "q", "visits"], len(frame), row, right=[2, 3])
     answer = f"The policy's loss is {facts[-1][1]}."
     sketch = ["Reward of an episode", *drawn]
+    panels = {"Learning": learnt.plot}
     return Page(
-        "A learnt policy", answer, facts, table, lambda: {"Learning": learnt.plot}, sketch=sketch
+        "A learnt policy", answer, facts, table, lambda: panels, sketch=sketch, notes=learnt.notes
     )
 
 
@@ -95,7 +96,8 @@ def prediction_page(found: Prediction) -> Page:
     ]
     answer = f"The episodes give values for {len(seen):,} of {count(len(found.states), 'state')}."
     table = Listing(["state", "value", "visits"], len(seen), row, right=[2])
-    return Page("The values of a policy", answer, facts, table, lambda: {"Values": found.plot})
+    panels = {"Values": found.plot}
+    return Page("The values of a policy", answer, facts, table, lambda: panels, notes=found.notes)
 
 
 def estimate_summary(model: Model, test: MarkovTest) -> str:
@@ -106,6 +108,7 @@ def estimate_summary(model: Model, test: MarkovTest) -> str:
         *about_model(model),
         ("Start", start(model)),
         ("Thin data", thin),
-        ("Markov test", printable(test)),
+        ("Markov test", printable(test.verdict)),
+        *noted(model.notes),
     ]
     return "\n".join(aligned(facts))

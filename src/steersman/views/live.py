@@ -105,7 +105,6 @@ def assessment_page(found: Weighted) -> Page:
         *((name, str(estimate)) for name, estimate in found.estimates.items()),
         ("As logged", str(found.logged)),
         ("Intervals", "95%"),
-        *(("Note", printable(note)) for note in found.notes),
     ]
     answer = (
         f"The target would have earned {found.snips} a decision; the log earned {found.logged}."
@@ -122,6 +121,7 @@ def assessment_page(found: Weighted) -> Page:
         None,
         lambda: {"Estimates": found.plot},
         ASSESSMENT_GUIDE,
+        notes=found.notes,
     )
 
 

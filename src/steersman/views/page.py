@@ -5,12 +5,13 @@ from __future__ import annotations
 import base64
 import io
 import os
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from steersman.core.errors import printable
 from steersman.core.files import checked_suffix, replacing
 from steersman.core.version import __version__
 from steersman.views.text import aligned
@@ -67,6 +68,11 @@ class Page:
     guide: str = ""  # how to read a report, for someone who did not make it
     sketch: Sequence[str] = ()  # a chart in text, where there can be no pictures
     inputs: Facts = ()  # what else a report needs, for the result to be reproduced
+    notes: Sequence[str] = ()  # what the readers of its inputs passed over or assumed
+
+    @property
+    def noted_facts(self) -> Facts:
+        return [*self.facts, *noted(self.notes)]
 
     def __str__(self) -> str:
         lines = []
@@ -74,13 +80,13 @@ class Page:
             titles, head, gap, tail, right = self.rows.excerpt(self.rows.printed)
             lines = aligned([titles, *head, *tail], right)
             lines[1 + len(head) : 1 + len(head)] = [gap] * bool(gap)
-        parts = aligned(self.facts), self.sketch, lines
+        parts = aligned(self.noted_facts), self.sketch, lines
         return "\n\n".join("\n".join(part) for part in parts if part)
 
     def html(self) -> str:
         """Compact, and with no styles that could reach the rest of a notebook."""
         table = self.rows and self.rows.excerpt(NOTEBOOK_ROWS)
-        return _rendered("notebook.html", facts=self.facts, table=table)
+        return _rendered("notebook.html", facts=self.noted_facts, table=table)
 
     def write_report(self, path: str | os.PathLike[str], inputs: Facts = ()) -> None:
         checked_suffix(path := Path(path), REPORTS)
@@ -94,6 +100,10 @@ class Page:
         text = _rendered("report.html", page=self, pictures=pictures, table=table, inputs=made)
         with replacing(path) as stream:
             stream.write(text.encode(errors="backslashreplace"))
+
+
+def noted(notes: Iterable[str]) -> Facts:
+    return [("Note", printable(note)) for note in notes]
 
 
 def write_plot(panels: Sequence[Callable[..., object]], path: Path) -> None:

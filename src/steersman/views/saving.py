@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from pathlib import Path
 from typing import IO
 
@@ -11,18 +12,26 @@ import numpy as np
 import polars as pl
 
 from steersman.core.arrays import owners
+from steersman.core.errors import InputError, quoted
 from steersman.core.files import checked_suffix, packing, replacing, unpacked_name
 from steersman.formats.binary import write_binary
 from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.views import export
+from steersman.views.frames import names_series
+from steersman.views.model_frame import as_read
 
 STATES_AT_ONCE = 200_000
 MAX_NAMED_ENDS = 100
 
 
 def save(model: Model, target: str | os.PathLike[str]) -> None:
-    path = Path(target)
+    if lost := write(model, Path(target)):
+        warnings.warn(lost, stacklevel=3)
+
+
+def write(model: Model, path: Path) -> str:
+    """Returns a sentence on what the file does not hold, or "" if it holds all."""
     suffix = suffix_of(path)
     with replacing(path) as stream, packing(stream, path) as packed:
         if suffix == ".npz":
@@ -30,7 +39,20 @@ def save(model: Model, target: str | os.PathLike[str]) -> None:
         elif suffix == ".drn":
             _write_drn(model, packed)
         else:
+            _refuse_merging_names(model, path)
             export.WRITERS[suffix](model.with_reward(None).to_frame(), packed)
+    lost = ", or ".join(losses(model, path))
+    return lost and f"{path} does not hold {lost}; .npz does"
+
+
+def _refuse_merging_names(model: Model, path: Path) -> None:
+    for names in model.states, model.actions:
+        read = as_read(names)
+        for at in (read.is_duplicated() | (read == "")).arg_true()[:1]:
+            raise InputError(
+                f"{path}: in a table, the name {quoted(names[at])} would be blank or the same as"
+                " another; save as .npz"
+            )
 
 
 def suffix_of(path: Path) -> str:
@@ -52,8 +74,14 @@ def losses(model: Model, path: Path) -> list[str]:
             "the counts, or that it is an estimate": model.counts is not None,
         }
     else:
-        usual = np.array_equal(model.start > 0, ~model.is_terminal) and np.ptp(start) == 0
-        lost = {"the labels": bool(model.labels), "the start": not usual}
+        every = model.states, model.actions
+        exact = all(as_read(names).equals(names_series(names).cast(str)) for names in every)
+        lost = {
+            "the labels": bool(model.labels),
+            "the number of episodes that the start was estimated from": bool(model.start_count)
+            and len(start) > 1,
+            "spaces around names, or their exact characters": not exact,
+        }
     return [] if suffix == ".npz" else [what for what, is_lost in lost.items() if is_lost]
 
 

@@ -73,7 +73,9 @@ def study_page(study: Comparison) -> Page:
     panels = {caption: partial(study.plot, kind) for caption, kind in kinds.items()}
     title = "Bandit policies compared" if ranked else "A parameter study"
     given = [(printable(name), printable(result.policy)) for name, result in study.items()]
-    return Page(title, _verdict(study), facts, table, lambda: panels, GUIDE, inputs=given)
+    notes = list(dict.fromkeys(note for result in study.values() for note in result.notes))
+    verdict = _verdict(study)
+    return Page(title, verdict, facts, table, lambda: panels, GUIDE, inputs=given, notes=notes)
 
 
 def _verdict(study: Comparison) -> str:

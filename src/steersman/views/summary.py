@@ -37,7 +37,14 @@ def solution_page(solution: Solution) -> Page:
     answer = f"The {meaning} is {brief(solution.start_value)} ({start(solution.model)}), {sure}."
     title = "The best policy" if optimal else "The values of the states"
     rows = _state_rows(solution, style)
-    return Page(title, answer, facts, rows, partial(_panels, solution), GUIDE)
+    panels = partial(_panels, solution)
+    return Page(title, answer, facts, rows, panels, GUIDE, notes=notes_of(solution))
+
+
+def notes_of(*solutions: Solution) -> list[str]:
+    """What the readers of their models and policies passed over or assumed."""
+    read = [x for each in solutions for x in (each.model, each.evaluated) if x is not None]
+    return list(dict.fromkeys(note for each in read for note in each.notes))
 
 
 def contrast_page(contrast: Contrast) -> Page:
@@ -74,6 +81,7 @@ def contrast_page(contrast: Contrast) -> Page:
         facts=facts,
         rows=Listing(titles, solution.model.n_states, row, right=(1, 3, 5)),
         panels=lambda: {"Improvement": contrast.plot, **page.panels()},
+        notes=notes_of(solution, other),
     )
 
 

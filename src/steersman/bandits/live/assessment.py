@@ -192,6 +192,7 @@ def assess(
     arms: Any = None,
     reward_range: tuple[float, float] | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
 ) -> Assessment:
     """What would `target` have earned on this log?
 
@@ -204,10 +205,10 @@ def assess(
         context: Columns of features, for the target and for the doubly robust estimate.
         arms: All the arms, or their number. By default an agent's, or those that the log shows.
         reward_range: The least and the most that a reward could be. By default likewise.
-        sheet: Of a workbook.
+        sheet, encoding: As for `steersman.load`.
     """
     columns = {"arm": arm, "reward": reward, "probability": probability, "sheet": sheet}
-    data = Evidence(log, arms, reward_range, context=context, **columns)
+    data = Evidence(log, arms, reward_range, context=context, encoding=encoding, **columns)
     return Assessment(data, target)
 
 

@@ -29,7 +29,7 @@ class Evidence:
         from steersman.bandits.live.logs import Decisions
 
         self.log = log = Decisions(source, **columns)
-        self.notes: list[str] = []
+        self.notes = list(log.notes)
         self.rows, self.arms = len(log.arm), self._arms(arms)
         self._places = {str(arm): place for place, arm in enumerate(self.arms)}
         self.arm = np.array([self.place(arm) for arm in log.chosen])[log.arm]

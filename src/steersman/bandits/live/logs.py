@@ -13,6 +13,7 @@ from steersman.bandits.live import contexts
 from steersman.bandits.live.contexts import Context, Features
 from steersman.core.arrays import Floats, Integers, first
 from steersman.core.errors import quoted
+from steersman.core.files import encoded
 from steersman.core.tables import Column, read_table
 from steersman.formats.bandit_tables import feature
 
@@ -34,20 +35,24 @@ class Decisions:
         *,
         context: Sequence[str] = (),
         sheet: str | None = None,
+        encoding: str | None = None,
         **named: str,
     ) -> None:
         keys = [context] if isinstance(context, str) else context
         self.keys = {f"feature {quoted(key)}": key for key in keys}
         columns = [
-            Column(name, aliases, name != "probability" or needs_probability, name != "arm")
+            Column(
+                name, aliases, name != "probability" or needs_probability, name != "arm"
+            )._replace(boolean=name == "reward", merges=name != "reward")
             for name, aliases in _ALIASES.items()
         ]
         columns += [Column(name, required=False, numeric=name == "learnt") for name in _OWN]
         columns += [Column(name) for name in self.keys]
         renamed = {name: own for name, own in named.items() if own != name} | self.keys
         source = source.log() if hasattr(source, "warm_up") else source
-        self.table = table = read_table(source, columns, renamed, sheet)
+        self.table = table = read_table(encoded(source, encoding), columns, renamed, sheet)
         self._own = all(name in table for name in _OWN)
+        self.notes = () if self._own else table.notes
         self.chosen, (self.arm,) = table.names("arm")
         self.reward = table.numbers("reward", missing=self._own)  # NaN while it is awaited
         self.probability = chance = table.numbers("probability", 1.0)

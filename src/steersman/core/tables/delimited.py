@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import re
-from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 import chardet
 import polars as pl
 
-from steersman.core.errors import InputError
-from steersman.core.tables.cells import POLARS_ERRORS, Cells
+from steersman.core.errors import InputError, quoted
+from steersman.core.tables.cells import POLARS_ERRORS, Cells, first_text
 from steersman.core.tables.header import SEARCH_ROWS, Header, Schema
 
 SEPARATORS = ",;\t|"
@@ -22,6 +22,8 @@ ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", 
 # A spreadsheet would run a cell that starts so. We write an apostrophe before it.
 FORMULA = r"'*[=+\-@]"
 
+_BYTE_ORDER_MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+_NAME_THE_ENCODING = "name its encoding in encoding= (--encoding), or save it as UTF-8"
 _HEAD = 100_000  # characters in which to look for the header
 _SURPLUS = 3  # columns past the header in which a stray cell is noticed
 _QUOTED = r'"(?:[^"]++|"")*+"'
@@ -31,15 +33,17 @@ class _Candidate(NamedTuple):
     header: Header
     separator: str
     lines: int  # up to the end of the header
+    titled: str
 
 
-def text_cells(data: bytes, schema: Schema, source: str) -> Cells:
-    text, notes = _decoded(data, source)
+def text_cells(data: bytes, schema: Schema, source: str, encoding: str | None) -> Cells:
+    text, notes = _decoded(data, source, encoding)
     if not text or text.isspace():
         raise InputError(f"{source}: the file is empty")
-    header, separator, lines = max(_candidates(text[:_HEAD], schema), key=lambda c: c.header.fit)
+    candidates = (_candidate(text[:_HEAD], separator, schema) for separator in SEPARATORS)
+    header, separator, lines, titled = max(candidates, key=lambda each: each.header.fit)
     positions = header.positions(f"{source}, line {lines}")
-    width = max(i for i, cell in enumerate(header.cells) if cell) + 1
+    width = max([*positions.values(), *header.unused]) + 1
     grid = _grid(text, separator, width, source, lines)
 
     def place(row: int) -> str:
@@ -53,7 +57,7 @@ def text_cells(data: bytes, schema: Schema, source: str) -> Cells:
     hint = "; a value with a comma in it needs quotes" if separator == "," else ""
     too_long = f"has more than the {width} cells of the header{hint}"
     refuse(pl.nth(range(width, grid.width)).str.strip_chars() != "", too_long)
-    numeric = [i for name, i in positions.items() if schema.is_numeric(name)]
+    numeric = [i for name, i in positions.items() if schema.column(name).numeric]
     for i in numeric if separator == "," else ():
         if i + 1 < width and i + 1 not in positions.values() and (line := _spill(text, i, width)):
             raise InputError(f"{source}, line {line}: {too_long}")
@@ -61,10 +65,11 @@ def text_cells(data: bytes, schema: Schema, source: str) -> Cells:
         sep = re.escape(separator)
         whole_row = rf"(?s)^(\n(.*{sep}){{{width - 1}}}|({sep}.*){{{width - 1}}}\n)"
         refuse(pl.all().str.contains(whole_row), 'a lone " (a ditto mark?) swallows the next row')
-    frame = grid.select(**{name: pl.nth(i) for name, i in positions.items()})
     if "'" in text:
-        frame = frame.select(pl.all().str.replace(f"^'({FORMULA})", "$1"))
-    return Cells(frame, source, place, header, separator == ";", notes)
+        grid = grid.select(pl.all().str.replace(f"^'({FORMULA})", "$1"))
+    return Cells(
+        header, positions, lambda at, _: grid[:, at], source, place, separator, titled, notes
+    )
 
 
 def _spill(text: str, column: int, width: int) -> int | None:
@@ -75,24 +80,36 @@ def _spill(text: str, column: int, width: int) -> int | None:
     return None if at is None else text.encode().count(b"\n", 0, at) + 1
 
 
-def _decoded(data: bytes, source: str) -> tuple[str, tuple[str, ...]]:
-    guess = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)
-    if not (encoding := guess["encoding"]):
-        raise InputError(f"{source}: is not a CSV, TSV, Excel or Parquet file")
+def _decoded(data: bytes, source: str, given: str | None) -> tuple[str, tuple[str, ...]]:
+    """A byte-order mark outranks `given`, which also serves for files that we wrote."""
+    encoding = given = None if data.startswith(_BYTE_ORDER_MARKS) else given
+    if not encoding:
+        guess = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)
+        encoding = guess["encoding"]
+    if not encoding:
+        raise InputError(
+            f"{source}: is not a CSV, TSV, Excel or Parquet file; if it is text,"
+            f" {_NAME_THE_ENCODING}"
+        )
     try:
         text = io.TextIOWrapper(io.BytesIO(data), encoding).read()  # and every line ends in \n
+    except LookupError:
+        raise InputError(f"there is no encoding {quoted(encoding)}, such as 'gbk'") from None
     except UnicodeError as error:
-        raise InputError(f"{source}: is damaged text: {error}") from None
-    if encoding.lower().startswith(("utf", "ascii")):
+        raise InputError(f"{source}: cannot be decoded: {error}; {_NAME_THE_ENCODING}") from None
+    if given or encoding.lower().startswith(("utf", "ascii")):
         return text, ()
-    return text, (f"{source} was read as {encoding}; if names look wrong, save it as UTF-8",)
+    return text, (f"{source} was read as {encoding}; if names look wrong, {_NAME_THE_ENCODING}",)
 
 
-def _candidates(head: str, schema: Schema) -> Iterator[_Candidate]:
-    for separator in SEPARATORS:
-        rows = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
-        for row in islice(rows, SEARCH_ROWS):
-            yield _Candidate(schema.match(row), separator, rows.line_num)
+def _candidate(head: str, separator: str, schema: Schema) -> _Candidate:
+    reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
+    records = [(row, reader.line_num) for row in islice(reader, SEARCH_ROWS)]
+    header = schema.find(rows := [row for row, _ in records])
+    titled = first_text(
+        row for row in rows[: header.row] if not first_text([row]).startswith("sep=")
+    )
+    return _Candidate(header, separator, records[header.row][1], titled)
 
 
 def _grid(text: str, separator: str, width: int, source: str, skipped: int) -> pl.DataFrame:

@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import polars as pl
 
+from steersman.core.arrays import Integers
 from steersman.core.errors import InputError, quoted
+
+BOOLEANS = {
+    word: value
+    for value, words in {
+        "1": "true t yes y wahr ja vrai oui verdadero sí 是",
+        "0": "false f no n falsch nein faux non falso 否",
+    }.items()
+    for word in words.split()
+}
+CURRENCY = "[$€£¥￥]"
 
 _TYPOGRAPHY = dict(
     zip(
@@ -16,31 +27,61 @@ _TYPOGRAPHY = dict(
     )
 )
 _GROUPED = r"^[+-]?[1-9][0-9]{0,2}([, '][0-9]{3})+(\.[0-9]*)?$"
+_LIKE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
 def parse_numbers(
-    texts: pl.DataFrame, comma_likely: bool, error: Callable[[int, str], InputError]
+    texts: pl.DataFrame,
+    separator: str,
+    boolean: Collection[str],
+    error: Callable[[int, str], InputError],
 ) -> pl.DataFrame:
     """Columns of text as columns of floats. Empty cells stay null.
 
-    A cell such as 1,234 is read with the decimal mark that the table's other cells show.
+    A cell such as 1,234 is read with the decimal mark that the table's other cells show. In the
+    `boolean` columns, yes and no are 1 and 0.
     """
     plain = texts.cast(pl.Float64, strict=False)
-    if not comma_likely and plain.null_count().equals(texts.null_count()):
+    if plain.null_count().equals(texts.null_count()) and not _may_group(texts, separator):
         return plain
-    distinct = pl.concat(column.alias("text") for column in texts).drop_nulls().unique()
-    cells = _both_ways(distinct)
-    cells = cells.with_columns(value=_decide(cells, comma_likely))
-    numbers = texts.select(
-        pl.all().replace_strict(
-            cells["text"], cells["value"], default=None, return_dtype=pl.Float64
-        )
+    texts = texts.with_columns(_booleans_as_digits(texts[name]) for name in boolean)
+    cells = _both_ways(pl.concat(column.alias("text") for column in texts).drop_nulls().unique())
+    cells = cells.with_columns(value=_decide(cells, separator))
+    flat = pl.concat(column.alias("text") for column in texts)
+    values = flat.replace_strict(
+        cells["text"], cells["value"], default=None, return_dtype=pl.Float64
     )
-    for name in texts.columns:
-        for row in (numbers[name].is_null() & texts[name].is_not_null()).arg_true()[:1]:
-            text = texts[name][row]
-            raise error(row, f"the {name} {quoted(text)} {_fault(cells.filter(text=text))}")
-    return numbers
+    for at in (values.is_null() & flat.is_not_null()).arg_true()[:1]:
+        column, row = divmod(at, len(texts))
+        fault = _fault(cells.filter(text=flat[at]))
+        raise error(row, f"the {texts.columns[column]} {quoted(flat[at])} {fault}")
+    return pl.DataFrame(
+        {name: values.slice(i * len(texts), len(texts)) for i, name in enumerate(texts.columns)}
+    )
+
+
+def rough_numbers(texts: list[str]) -> list[float | None]:
+    """Each by itself, with either decimal mark: enough to tell what kind of table they are in."""
+    cells = _both_ways(pl.Series(texts, dtype=pl.String))
+    return cells.select(pl.min_horizontal("point", "comma")).to_series().to_list()
+
+
+def typed_decimals(texts: pl.Series) -> Integers:
+    """4 for 0.5000 and for 50.00%. 0 for a fraction, and for a number with an exponent."""
+    texts = texts.str.replace_many(_TYPOGRAPHY)
+    decimals = texts.str.extract(r"[.,](\d+) ?%?$").str.len_chars().fill_null(0)
+    return (decimals + 2 * texts.str.count_matches("%").fill_null(0)).to_numpy().astype(int)
+
+
+def _may_group(texts: pl.DataFrame, separator: str) -> bool:
+    """Whether a point might separate thousands, as it does not where commas separate cells."""
+    like = pl.any_horizontal(pl.all().str.contains(_LIKE_THOUSANDS).any())
+    return separator != "," and bool(texts.select(like).item())
+
+
+def _booleans_as_digits(texts: pl.Series) -> pl.Series:
+    words = [text for text in texts.unique().drop_nulls() if text.lower() in BOOLEANS]
+    return texts.replace(words, [BOOLEANS[word.lower()] for word in words]) if words else texts
 
 
 def _both_ways(distinct: pl.Series) -> pl.DataFrame:
@@ -50,18 +91,26 @@ def _both_ways(distinct: pl.Series) -> pl.DataFrame:
     return pl.DataFrame({"text": distinct, "point": _read(text), "comma": _read(swapped)})
 
 
-def _decide(cells: pl.DataFrame, comma_likely: bool) -> pl.Expr:
-    point, comma = pl.col("point"), pl.col("comma")
-    typed = cells.filter(~pl.col("text").str.ends_with("e0"))  # see `exact_text`
+def _decide(cells: pl.DataFrame, separator: str) -> pl.Expr:
+    """The value of each text, or null where it is ambiguous."""
+    text, point, comma = pl.col("text"), pl.col("point"), pl.col("comma")
+    typed = cells.filter(~text.str.ends_with("e0"))  # see `exact_text`
     shows_point = len(typed.filter(point.is_not_null() & comma.is_null())) > 0
     shows_comma = len(typed.filter(comma.is_not_null() & point.is_null())) > 0
+    wholes = cells.filter(text.str.contains(r"^[^.,%/]*$|\.0e0$"), point.is_not_null())
+    money, hundreds = text.str.contains(CURRENCY), len(wholes.filter(point.abs() >= 100)) > 0
     if shows_point != shows_comma:
-        choice = point if shows_point else comma
+        choice, doubtful = point if shows_point else comma, money & hundreds
     else:
-        # With nothing to go by, believe only the mark that is usual in this kind of file.
-        mark, usual = (",", comma) if comma_likely else (".", point)
-        believed = pl.col("text").str.contains(mark, literal=True) & (not shows_point)
-        choice = pl.when(believed).then(usual)
+        # With nothing to go by, believe only the mark that is usual in this kind of file, and not
+        # even that if the other numbers suggest thousands. 1.2 is not typed as 1.200 beside 3.
+        mark, usual = (",", comma) if separator == ";" else (".", point)
+        choice = pl.when(text.str.contains("[$£¥￥].*,") & (not shows_point)).then(point)
+        choice = choice.when(text.str.contains(mark, literal=True) & (not shows_point)).then(usual)
+        padded = text.str.contains(r"0\D*$") & (len(wholes) > 0)
+        doubtful = money | ((padded | hundreds) & (separator != ",") & ~text.str.ends_with("%"))
+    as_decimal = choice.abs() < pl.max_horizontal(point.abs(), comma.abs())
+    choice = pl.when(~(as_decimal & doubtful)).then(choice)
     return pl.when(point != comma).then(choice).otherwise(pl.coalesce(point, comma))
 
 
@@ -77,7 +126,7 @@ def _read(text: pl.Series) -> pl.Series:
     rest = (values.is_null() & ~text.str.contains(r"^[+-]?(0,|[0-9]*,[0-9]{4})")).arg_true()
     bare = (
         text[rest]
-        .str.replace(r"^([-+(]?)[$€£¥￥] ?| ?[$€£¥￥]([-)]?)$", "${1}${2}")
+        .str.replace(rf"^([-+(]?){CURRENCY} ?| ?{CURRENCY}([-)]?)$", "${1}${2}")
         .str.replace(r"^\((.+)\)$|^([^-]+)-$", "-${1}${2}")
         .str.replace(r"^- ", "-")
     )

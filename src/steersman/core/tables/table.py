@@ -2,64 +2,41 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from steersman.core.arrays import Floats, Integers, Mask
+from steersman.core.arrays import Floats, Integers, Mask, first
 from steersman.core.errors import InputError, listed, quoted
-from steersman.core.files import file_and_sheet, read_bytes
-from steersman.core.tables.cells import Cells, frame_cells, parquet_cells
-from steersman.core.tables.header import Column, Schema
-from steersman.core.tables.numbers import parse_numbers
-from steersman.core.threads import before_using_polars
+from steersman.core.tables.cells import UNCALCULATED, Cells, uncalculated
+from steersman.core.tables.header import Schema
+from steersman.core.tables.names import coded
+from steersman.core.tables.numbers import BOOLEANS, parse_numbers, typed_decimals
 
-_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_INVISIBLE = "[\u200b\ufeff\u2060\x00]"
-
-
-def read_table(
-    source: Any,
-    columns: Sequence[Column],
-    mapping: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-) -> Table:
-    """Find `columns` in a frame or a file. A file's contents say what kind it is."""
-    before_using_polars()
-    schema = Schema(columns, mapping)
-    if isinstance(source, Mapping) or hasattr(type(source), "columns"):
-        return Table(frame_cells(source, schema), schema)
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"a table must be a data frame or a file's path, not {quoted(source)}")
-    path, named = file_and_sheet(source)
-    data = read_bytes(path)
-    if data.startswith(b"PAR1"):
-        return Table(parquet_cells(data, schema, str(path)), schema)
-    if data.startswith(_WORKBOOK_MARKS):
-        from steersman.core.tables.workbook import workbook_cells
-
-        return Table(workbook_cells(data, schema, str(path), named or sheet), schema)
-    from steersman.core.tables.delimited import text_cells
-
-    return Table(text_cells(data, schema, str(path)), schema)
+_LIKE_A_NUMBER = rf"^\P{{L}}*\d\P{{L}}*([eE][-+]?\d+)?$|^{UNCALCULATED}"
+_DASHES = ["-", "–", "—", "−", ".", "·"]  # which stand for 0 in a matrix
 
 
 class Table:
     """The rows that are not empty, numbered from 0, with spaces trimmed."""
 
     def __init__(self, cells: Cells, schema: Schema) -> None:
-        self.source, self.header, self.notes = cells.source, cells.header, cells.notes
-        if unused := cells.header.unused:
-            self.notes += (f"{self.source}: did not use the column(s) {listed(unused)}",)
-        self._cells, self._schema = cells, schema
-        self._frame = cells.frame.with_columns(
-            pl.col(pl.String).str.strip_chars().replace("", None)
-        )
+        self.source, self.header, self.schema = cells.source, cells.header, schema
+        self.sheet, self.other_sheets = cells.sheet, cells.other_sheets
+        self.unused = cells.header.unused  #: the titles of the columns that are not read
+        self._cells, self._positions, self._notes = cells, dict(cells.positions), [*cells.notes]
+        if cells.titled:
+            self.note(f"passed over the text above the header: {quoted(cells.titled)}")
+        columns = {name: cells.column(at, name) for name, at in cells.positions.items()}
+        self._frame = _trimmed(pl.DataFrame(columns))
+        if self.header.matrix:
+            entries = [name for name in self.others if self._frame[name].dtype == pl.String]
+            self._frame = self._frame.with_columns(
+                self._frame[name].replace(_DASHES, None) for name in entries
+            )
         self._rows = np.arange(len(self._frame))
         self.drop(self.empty(*self._frame.columns))
         if not len(self):
@@ -69,31 +46,16 @@ class Table:
         return len(self._frame)
 
     def __contains__(self, column: str) -> bool:
-        return column in self._frame.columns
+        return column in self._positions
 
     @property
-    def others(self) -> list[str]:
-        """The columns that `OTHERS` stood for."""
-        return [name for name in self._frame.columns if name not in self._schema.columns]
+    def notes(self) -> tuple[str, ...]:
+        """What was passed over or assumed so far."""
+        unused = f"{self.source}: did not use the column(s) {listed(self.unused.values())}"
+        return (*self._notes, *[unused] * bool(self.unused))
 
-    def cells(self, column: str) -> pl.Series:
-        return self._frame[column]
-
-    def title(self, column: str) -> str:
-        return self.header.cells[self.header.found[column][0]]
-
-    def ignore(self, columns: list[str]) -> None:
-        self._frame = self._frame.drop(columns)
-
-    def is_numeric(self, column: str) -> bool:
-        """One of the others is if most of it is, so that a slip in one cell makes no categories."""
-        if (column in self._schema.columns and not column.startswith("feature ")) or (
-            cells := self._frame[column]
-        ).dtype != pl.String:
-            return self._schema.is_numeric(column) or column.startswith("feature ")
-        return bool(
-            2 * cells.str.contains(r"^\P{L}*\d\P{L}*([eE][-+]?\d+)?$").sum() >= cells.count()
-        )
+    def note(self, text: str) -> None:
+        self._notes.append(f"{self.source}: {text}")
 
     def place(self, row: int | None = None) -> str:
         return self.source if row is None else self._cells.place(int(self._rows[row]))
@@ -101,86 +63,131 @@ class Table:
     def error(self, row: int | None, cause: str) -> InputError:
         return InputError(f"{self.place(row)}: {cause}")
 
-    def empty(self, *columns: str) -> Mask:
-        """For each row, whether all of these columns that the table has are empty in it."""
-        present = [column for column in columns if column in self]
-        return (
-            self._frame.select(pl.all_horizontal(pl.col(present).is_null())).to_series().to_numpy()
-        )
+    @property
+    def others(self) -> list[str]:
+        """The columns that `OTHERS` stood for."""
+        return [name for name in self._positions if name not in self.schema.columns]
 
-    def recurs(self, column: str, other: str) -> Mask:
-        """For each row, whether its cell in one column stands anywhere in another."""
-        cells, others = (self._frame[name].cast(pl.String) for name in (column, other))
-        return cells.is_in(others.implode()).fill_null(False).to_numpy()
+    def title(self, column: str) -> str:
+        return self.header.cells[self._positions[column]]
+
+    def cells(self, column: str) -> pl.Series:
+        return self._frame[column]
+
+    def unused_cells(self, position: int) -> pl.Series:
+        return _trimmed(self._cells.column(position, "")[self._rows].to_frame()).to_series()
+
+    def use(self, position: int, column: str) -> None:
+        """Read an unused column after all, under this name."""
+        self._positions[column] = position
+        del self.unused[position]
+        self.replace(column, self.unused_cells(position))
+
+    def rename(self, column: str, name: str) -> None:
+        self._frame = self._frame.rename({column: name})
+        self._positions[name] = self._positions.pop(column)
+        vars(self).pop("_numbers", None)
+
+    def ignore(self, columns: list[str], noted: bool = False) -> None:
+        self._frame = self._frame.drop(columns)
+        positions = [self._positions.pop(column) for column in columns]
+        self.unused |= {at: self.header.cells[at] for at in positions if noted}
+
+    def replace(self, column: str, cells: pl.Series) -> None:
+        self._frame = self._frame.with_columns(cells.alias(column))
+        vars(self).pop("_numbers", None)
 
     def drop(self, rows: Mask) -> None:
         if rows.any():
             self._frame, self._rows = self._frame.filter(~rows), self._rows[~rows]
             vars(self).pop("_numbers", None)
 
+    def empty(self, *columns: str) -> Mask:
+        """For each row, whether all of these columns that the table has are empty in it."""
+        empty = np.ones(len(self), np.bool_)
+        for cells in (self._frame[column] for column in columns if column in self):
+            if not cells.has_nulls():
+                return np.zeros_like(empty)
+            empty &= cells.is_null().to_numpy()
+        return empty
+
+    def is_numeric(self, column: str) -> bool:
+        if column in self.schema.columns and not column.startswith("feature "):
+            return self.schema.column(column).numeric
+        return holds_numbers(self._frame[column])
+
     def numbers(self, column: str, default: float | None = None, missing: bool = False) -> Floats:
         """A numeric column or, if the table lacks it, the default. If `missing`, empty is NaN."""
         if column not in self:
             return np.full(len(self), default, np.float64)
-        cells = self._frame[column] if missing else self._require(column)
-        if cells.dtype == pl.String and column not in self._numbers.columns:
-            parse_numbers(cells.to_frame(), self._cells.comma_likely, self.error)  # names the cell
-        return self._numbers.get_column(column, default=self._frame[column]).cast(float).to_numpy()
+        cells = self._frame[column] if missing else self.filled(column)
+        if cells.dtype == pl.String:
+            cells = (self._numbers if self.is_numeric(column) else self._parsed([column]))[column]
+        return cells.cast(float).to_numpy()
+
+    def decimals(self, column: str) -> Integers:
+        """How many decimals each cell was typed with, or 0 if it is a true number or absent."""
+        if column not in self or self._frame[column].dtype != pl.String:
+            return np.zeros(len(self), int)
+        return typed_decimals(self._frame[column])
+
+    def flags(self, column: str) -> Mask:
+        """A column of true and false. A cell or a column that is absent is false."""
+        if column not in self:
+            return np.zeros(len(self), np.bool_)
+        if (cells := self._calculated(column)).dtype == pl.Boolean:
+            return cells.fill_null(False).to_numpy()
+        words, (codes,) = coded([cells.cast(pl.String).fill_null("0")])
+        meanings = BOOLEANS | {"1": "1", "1.0": "1", "x": "1", "0": "0", "0.0": "0"}
+        for code, word in enumerate(words):
+            if word.lower() not in meanings:
+                cause = f"{self.title(column)} is {quoted(word)}, not true or false"
+                raise self.error(first(codes == code), cause)
+        return np.array([meanings[word.lower()] == "1" for word in words]).take(codes)
 
     def names(self, *columns: str) -> tuple[list[Hashable], list[Integers]]:
-        """The distinct names in some columns, and each cell as a position among them.
+        """The distinct names in some columns, and each cell as a position among them."""
+        names, codes = coded([self.filled(column) for column in columns])
+        return names.to_list(), codes
 
-        They are in numeric order if all are whole numbers, and otherwise as first seen.
-        """
-        parts = [_whole(self._require(column)) for column in columns]
-        cells = pl.concat([part.to_frame("name") for part in parts], how="vertical_relaxed")["name"]
-        raw = cells.unique(maintain_order=True)
-        clean = raw
-        if raw.dtype == pl.String:  # the same letters can be typed in more than one way
-            clean = raw.str.replace_all(_INVISIBLE, "").str.normalize("NFC")
-        names = _ordered(clean.unique(maintain_order=True))
-        codes = _positions(clean, names).astype(np.uint32)[_positions(cells, raw)]
-        return names.to_list(), np.split(codes, len(columns))
+    def filled(self, column: str) -> pl.Series:
+        """A column in which no cell may be empty."""
+        for row in self._frame[column].is_null().arg_true()[:1]:
+            cells = (cell for cell in self._frame.row(row) if cell is not None)
+            others = listed(re.sub(r"(?<=\d)e0$", "", str(cell)) for cell in cells)  # exact_text
+            hint = "; write 0 for none" if self.schema.column(column).numeric else ""
+            raise self.error(row, f"the {column} is missing from the row with {others}{hint}")
+        return self._calculated(column)
+
+    def given(self, column: str) -> pl.Series:
+        """The cells of a column that are not empty."""
+        return self._calculated(column).drop_nulls()
+
+    def _calculated(self, column: str) -> pl.Series:
+        cells = self._frame[column]
+        if self._cells.has_uncalculated and cells.dtype == pl.String:
+            for row in cells.str.starts_with(UNCALCULATED).arg_true()[:1]:
+                raise self.error(row, uncalculated(cells[row]))
+        return cells
 
     @cached_property
     def _numbers(self) -> pl.DataFrame:
         """All the numeric columns of text at once, as they share a decimal mark."""
-        texts = self._frame.select(pl.col(pl.String))
-        numeric = [name for name in texts.columns if self.is_numeric(name)]
-        return (
-            parse_numbers(texts.select(numeric), self._cells.comma_likely, self.error)
-            if numeric
-            else pl.DataFrame()
-        )
+        texts = [name for name, kind in self._frame.schema.items() if kind == pl.String]
+        return self._parsed([name for name in texts if self.is_numeric(name)])
 
-    def _require(self, column: str) -> pl.Series:
-        for row in self._frame[column].is_null().arg_true()[:1]:
-            cells = (cell for cell in self._frame.row(row) if cell is not None)
-            others = listed(
-                re.sub(r"(?<=\d)e0$", "", str(cell)) for cell in cells
-            )  # see exact_text
-            hint = "; write 0 for none" if self._schema.is_numeric(column) else ""
-            raise self.error(row, f"the {column} is missing from the row with {others}{hint}")
-        return self._frame[column]
+    def _parsed(self, columns: list[str]) -> pl.DataFrame:
+        texts = pl.DataFrame([self._calculated(column) for column in columns])
+        boolean = [column for column in columns if self.schema.column(column).boolean]
+        return parse_numbers(texts, self._cells.separator, boolean, self.error)
 
 
-def _whole(names: pl.Series) -> pl.Series:
-    """pandas turns a column of whole numbers into floats if it ever held a gap."""
-    whole = (
-        names.dtype.is_float()
-        and (names == names.cast(pl.Int64, strict=False)).fill_null(False).all()
-    )
-    return names.cast(pl.Int64) if whole else names
+def holds_numbers(cells: pl.Series) -> bool:
+    """Whether most of a column is numbers, so that a slip in one cell does not make it text."""
+    if cells.dtype != pl.String:
+        return True
+    return bool(2 * cells.str.contains(_LIKE_A_NUMBER).sum() >= cells.count())
 
 
-def _ordered(names: pl.Series) -> pl.Series:
-    numbers = names.cast(pl.Int64, strict=False)
-    if numbers.has_nulls() or names.dtype.is_float():
-        return names
-    return names[np.argsort(numbers.to_numpy(), kind="stable")]
-
-
-def _positions(cells: pl.Series, among: pl.Series) -> Integers:
-    if cells.dtype == pl.String:
-        return cells.cast(pl.Enum(among)).to_physical().to_numpy()
-    return cells.replace_strict(among, np.arange(len(among), dtype=np.uint32)).to_numpy()
+def _trimmed(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))

@@ -2,85 +2,130 @@
 
 from __future__ import annotations
 
-import io
+import re
 import zipfile
 import zlib
+from collections.abc import Iterable
 from typing import NamedTuple
+from xml.etree.ElementTree import ParseError
 
 import fastexcel
+import numpy as np
 import polars as pl
 
+from steersman.core.arrays import Integers
 from steersman.core.errors import InputError, listed, quoted
-from steersman.core.files import MAX_BYTES, too_large
-from steersman.core.tables.cells import POLARS_ERRORS, Cells, first_line
+from steersman.core.tables.cells import (
+    POLARS_ERRORS,
+    UNCALCULATED,
+    Cells,
+    first_line,
+    first_text,
+    uncalculated,
+)
 from steersman.core.tables.header import SEARCH_ROWS, Header, Schema
 from steersman.core.tables.numbers import exact_text
+from steersman.core.tables.xlsx import Merged, Prepared, prepared
 
-_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
+_DAMAGED = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ParseError
+_UNNAMED_SHEET = r"(?i)(sheet|tabelle|feuil|hoja|foglio|blad|лист|工作表) ?\d+"
 
 
 class _Sheet(NamedTuple):
     name: str
     texts: pl.DataFrame
     header: Header
-    rows: int  # up to the end of the header
+    merged: list[Merged]  # in the columns of `texts`, which begin at the first that is used
 
 
-def workbook_cells(data: bytes, schema: Schema, source: str, sheet: str | None) -> Cells:
+def workbook_cells(data: bytes, schema: Schema, source: str, wanted: str | None) -> list[Cells]:
     try:
-        book = fastexcel.read_excel(_errors_as_text(data, source) if data[:2] == b"PK" else data)
-        name, texts, header, rows = _choose(book, schema, source, sheet)
-        source = f"{source}, sheet {quoted(name)}"
-        positions = header.positions(f"{source}, row {rows}")
-        floats = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    except (fastexcel.FastExcelError, *_ZIP_ERRORS, *POLARS_ERRORS) as error:
+        data, merged = prepared(data, source) if data[:2] == b"PK" else Prepared(data, {})
+        book = fastexcel.read_excel(data)
+        if wanted is not None and wanted not in book.sheet_names:
+            raise InputError(
+                f"{source}: has no sheet {quoted(wanted)}, only {listed(book.sheet_names)}"
+            )
+        names = [name for name in book.sheet_names if wanted in (None, name)]
+        sheets = [_sheet(book, name, schema, merged.get(name, [])) for name in names]
+        chosen = [_cells(book, sheet, schema, source) for sheet in _choose(sheets, source)]
+    except (fastexcel.FastExcelError, *_DAMAGED, *POLARS_ERRORS) as error:
         raise InputError(f"{source}: cannot be read as a workbook: {first_line(error)}") from None
-
-    def column(name: str, position: int) -> pl.Expr:
-        text = pl.lit(texts[rows:, position])
-        if not schema.is_numeric(name):
-            return text.alias(name)
-        # A number read as text is cut to nine decimals, and TRUE read as a number is 1.
-        number = pl.when(text.cast(pl.Float64, strict=False).is_not_null())
-        exact = exact_text(pl.lit(floats[rows:, position]))
-        return pl.coalesce(number.then(exact), text).alias(name)
-
-    frame = pl.select(column(name, position) for name, position in positions.items())
-    return Cells(frame, source, lambda row: f"{source}, row {rows + 1 + row}", header)
+    read = {cells.sheet for cells in chosen}
+    others = {
+        name: header
+        for name, texts, header, _ in sheets
+        if name not in read and len(texts) and not header.foreign
+    }
+    notes = (f"{source}: did not read the sheet(s) {listed(others)}",) * bool(others)
+    return [cells._replace(notes=notes, other_sheets=others) for cells in chosen]
 
 
-def _errors_as_text(data: bytes, source: str) -> bytes:
-    """fastexcel reads #REF! and its kind as empty, and a row of them would vanish."""
-    archive, copy = zipfile.ZipFile(io.BytesIO(data)), io.BytesIO()
-    if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
-        raise too_large(source)
-    with zipfile.ZipFile(copy, "w") as rewritten:
-        for name in set(archive.namelist()):
-            part = archive.read(name)
-            in_sheet = name.startswith("xl/worksheets/")
-            rewritten.writestr(name, part.replace(b' t="e"', b' t="str"') if in_sheet else part)
-    return copy.getvalue()
+def _sheet(book: fastexcel.ExcelReader, name: str, schema: Schema, merged: list[Merged]) -> _Sheet:
+    sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+    texts, margin = sheet.to_polars(), sum(c.absolute_index for c in sheet.selected_columns[:1])
+    merged = [cells._replace(column=cells.column - margin) for cells in merged]
+    return _Sheet(name, texts, schema.find(texts.head(SEARCH_ROWS).rows()), merged)
 
 
-def _choose(book: fastexcel.ExcelReader, schema: Schema, source: str, wanted: str | None) -> _Sheet:
-    """The sheet that was asked for, or the only one that has the columns."""
-    if wanted is not None and wanted not in book.sheet_names:
+def _choose(sheets: list[_Sheet], source: str) -> list[_Sheet]:
+    """The only sheet that has the columns, or else all that hold matrices."""
+    fitting = [sheet for sheet in sheets if not sheet.header.missing]
+    fitting = [sheet for sheet in fitting if not sheet.header.foreign] or fitting
+    fitting = [sheet for sheet in fitting if not sheet.header.matrix] or fitting
+    names = [sheet.name for sheet in fitting]
+    if len(fitting) > 1 and not all(map(_is_a_part, fitting)):
         raise InputError(
-            f"{source}: has no sheet {quoted(wanted)}, only {listed(book.sheet_names)}"
+            f"{source}: the sheets {listed(names)} could each be meant; choose one, as in"
+            f" {quoted(f'{source}#{names[0]}', 200)}"
         )
-    sheets = [_sheet(book, name, schema) for name in book.sheet_names if wanted in (None, name)]
-    sheets = [s for s in sheets if not (s.header.missing or s.header.foreign)] or sheets
-    fitting = [sheet.name for sheet in sheets if not sheet.header.missing]
-    if len(fitting) > 1:
-        raise InputError(
-            f"{source}: the sheets {listed(fitting)} could each be meant; choose one, as in"
-            f" {quoted(f'{source}#{fitting[0]}', 200)}"
-        )
-    return max(sheets, key=lambda sheet: sheet.header.fit)
+    return fitting or [max(sheets, key=lambda sheet: sheet.header.fit)]
 
 
-def _sheet(book: fastexcel.ExcelReader, name: str, schema: Schema) -> _Sheet:
-    texts = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-    headers = [schema.match(row) for row in texts.head(SEARCH_ROWS).rows() or [()]]
-    best = max(range(len(headers)), key=lambda row: headers[row].fit)
-    return _Sheet(name, texts, headers[best], best + 1)
+def _is_a_part(sheet: _Sheet) -> bool:
+    """Whether its name can stand for a column that it lacks."""
+    plain = sheet.header.matrix and "action" not in sheet.header.found
+    return plain and not re.fullmatch(_UNNAMED_SHEET, sheet.name)
+
+
+def _cells(book: fastexcel.ExcelReader, sheet: _Sheet, schema: Schema, source: str) -> Cells:
+    name, texts, header, merged = sheet
+    source, above = f"{source}, sheet {quoted(name)}", header.row + 1
+    searched = texts.head(SEARCH_ROWS).rows() if header.missing else [header.cells]
+    if formula := _first_uncalculated(cell for row in searched for cell in row):
+        raise InputError(f"{source}: {uncalculated(formula)}")
+    positions = header.positions(f"{source}, row {above}")
+    floats = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+
+    def column(position: int, name: str) -> pl.Series:
+        text, kind = texts[:, position], schema.column(name)
+        if name and kind.numeric:
+            # A number read as text is cut to nine decimals, and TRUE read as a number is 1.
+            number = pl.when(text.cast(pl.Float64, strict=False).is_not_null())
+            exact = exact_text(pl.lit(floats[:, position]))
+            text = pl.select(pl.coalesce(number.then(exact), text)).to_series()
+        spans = [span for span in merged if span.column == position and span.top >= above]
+        return (text[_origins(spans, len(text))] if spans and kind.merges else text)[above:]
+
+    return Cells(
+        header,
+        positions,
+        column,
+        source,
+        lambda row: f"{source}, row {above + 1 + row}",
+        titled=first_text(texts.head(header.row).rows()),
+        sheet=name,
+        has_uncalculated=any(cells.str.starts_with(UNCALCULATED).any() for cells in texts),
+    )
+
+
+def _first_uncalculated(cells: Iterable[str | None]) -> str:
+    return next((cell for cell in cells if cell and cell.startswith(UNCALCULATED)), "")
+
+
+def _origins(spans: list[Merged], height: int) -> Integers:
+    """For each row, the row that holds its value: only the top of a merged range does."""
+    rows = np.arange(height)
+    for span in spans:
+        rows[span.top : span.bottom + 1] = span.top
+    return rows

@@ -1,0 +1,168 @@
+"""Which episode each row of a log belongs to, and in what order its rows came."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+
+import numpy as np
+import polars as pl
+
+from steersman.core.arrays import Floats, Integers, Mask, first
+from steersman.core.errors import listed, quoted
+from steersman.core.tables import Table
+from steersman.core.tables.dates import readings
+from steersman.core.tables.names import coded
+from steersman.core.tables.repeats import fill_down
+from steersman.formats.title_words import REMARKS, SUBJECTS, TIMES, mentions, words
+
+
+def in_order(table: Table) -> tuple[Integers, Integers | slice]:
+    """Each row's episode, and the rows by episode and then in time."""
+    if "next_state" not in table:
+        _find_episodes(table)
+    fill_down(table, ["episode"], summed=False)
+    episode: Integers = np.zeros(len(table), np.uint32)
+    if "episode" in table:
+        _, (episode,) = coded([table.filled("episode")])
+    if "next_state" not in table:
+        columns = _time_columns(table, episode)
+    else:  # steps show by themselves whether they are in order, and their numbers may restart
+        columns = [name for name in ("step", "date") if name in table and "episode" in table]
+        columns = [name for name in columns if name == "step" or name in table.schema.own]
+        table.ignore([name for name in ("date",) if name in table and name not in columns], True)
+    keys: list[np.ndarray] = [episode, *(_times(table, column, episode) for column in columns)]
+    order = slice(None) if _is_sorted(keys) else np.lexsort(keys[::-1])
+    if "next_state" not in table and columns:
+        _check_ties(table, keys, np.arange(len(table))[order])
+    return episode, order
+
+
+def _find_episodes(table: Table) -> None:
+    """Rows of different subjects must not pass for one sequence."""
+    if "episode" in table or "episode" in table.schema.own:
+        return
+    titled = [at for at, title in table.unused.items() if _names_a_subject(title)]
+    groups = [at for at in titled or table.unused if _could_group(table, at)]
+    if len(groups) == 1 and titled:
+        table.note(f"took each {quoted(table.unused[groups[0]])} to be an episode")
+        table.use(groups[0], "episode")
+    elif groups:
+        raise table.error(
+            None,
+            f"has no column id, and {listed(table.unused[at] for at in groups)} could tell its"
+            " episodes apart; choose in columns= (--columns id=YOURS), or say that it is all one"
+            " with --columns id=",
+        )
+
+
+def _names_a_subject(title: str) -> bool:
+    known = set(words(title)) - {"no", "nr", "number", "name", "key", "code"}
+    return bool(known and known <= {*SUBJECTS}) or words(title)[-1:] == ["id"]
+
+
+def _could_group(table: Table, position: int) -> bool:
+    cells = table.unused_cells(position).drop_nulls()
+    decimals = cells.head(1000).cast(pl.String).str.contains(r"^-?\d*[.,]\d*[1-9]").any()
+    repeats = 1 < cells.n_unique() < len(cells) or table.unused_cells(position).has_nulls()
+    described = mentions(table.unused[position], REMARKS + TIMES)
+    return bool(len(cells) and repeats and not (decimals or described))
+
+
+def _time_columns(table: Table, episode: Integers) -> list[str]:
+    """A column of steps, or else all that are titled as units of time, or the one with dates."""
+    named = [name for name in ("step", "date") if name in table.schema.own]
+    if named or "step" in table:
+        chosen: list[str] = [name for name in named or ["step"] if name in table]
+        table.ignore(
+            [name for name in ("step", "date") if name in table and name not in chosen], True
+        )
+        return chosen
+    if "date" in table:  # only a time of day can refine it
+        found = [at for at, title in table.unused.items() if words(title) in (["time"], ["hour"])]
+    else:
+        found = [
+            at for at, title in table.unused.items() if _unit(title) and len(words(title)) == 1
+        ]
+        found = found or _dated(table, episode)
+    names = {at: f"time in {quoted(table.unused[at])}" for at in found}
+    for at in (found := sorted(found, key=lambda at: _unit(table.unused[at]))):
+        table.use(at, names[at])
+    columns = ["date"] * ("date" in table) + [names[at] for at in found]
+    if not columns:
+        table.note("has no dates, so its rows were taken to be in order")
+    return columns
+
+
+def _unit(title: str) -> int:
+    """Its place among the units of time, from 1; or 0 if it names none."""
+    ranks = enumerate(TIMES, 1)
+    return max((rank for rank, unit in ranks if unit in words(title)), default=0)
+
+
+def _dated(table: Table, episode: Integers) -> list[int]:
+    """The column that changes within episodes, and has dates or is titled as a time."""
+    found = []
+    for position, title in table.unused.items():
+        cells = table.unused_cells(position)
+        dates = cells.cast(pl.String).str.contains(r"\d{4}-\d\d|\d[/.]\d+[/.]\d\d").all()
+        pairs = pl.DataFrame({"episode": episode, "cell": cells})
+        if (dates or _unit(title)) and pairs.n_unique() > pairs["episode"].n_unique():
+            found.append(position)
+    if len(found) > 1:
+        titles = listed(table.unused[at] for at in found)
+        raise table.error(
+            None, f"{titles} could each order its rows; choose in columns= (--columns date=YOURS)"
+        )
+    return found
+
+
+def _times(table: Table, column: str, episode: Integers) -> Floats:
+    cells = table.filled(column)
+    if not (found := readings(cells)):
+        row = _first_unreadable(cells)
+        raise table.error(
+            row,
+            f"the {column} {quoted(cells[row])} is not a date or a number, in the form of those"
+            " above it; write dates as 2024-01-31",
+        )
+    for other in found[1:]:
+        orders = [np.lexsort((times, episode)) for times in (found[0], other)]
+        if (at := first(orders[0] != orders[1])) is not None:
+            row = int(min(order[at] for order in orders))
+            raise table.error(
+                row,
+                f"the {column} {quoted(cells[row])} may have the day or the month first, which"
+                " changes the order of the rows; write dates as 2024-01-31",
+            )
+    return found[0]
+
+
+def _first_unreadable(cells: pl.Series) -> int:
+
+    return bisect_left(range(len(cells)), True, key=lambda row: not readings(cells[: row + 1]))
+
+
+def _is_sorted(keys: list[np.ndarray]) -> bool:
+    later, tied = np.zeros(len(keys[0]) - 1, np.bool_), np.ones(len(keys[0]) - 1, np.bool_)
+    for key in keys:
+        later |= tied & (key[1:] > key[:-1])
+        tied &= key[1:] == key[:-1]
+    return bool((later | tied).all())
+
+
+def _check_ties(table: Table, keys: list[np.ndarray], order: Integers) -> None:
+    """Rows at one time keep their order, but only in a log that is in order elsewhere."""
+    same: list[Mask] = [key[order][1:] == key[order][:-1] for key in keys]
+    if not (tied := np.logical_and.reduce(same)).any():
+        return
+    states = table.cells("state")[order]
+    repeated = (states[1:] == states[:-1]).fill_null(False).to_numpy()
+    backwards = (same[0] & (order[1:] < order[:-1])).any()
+    if (at := first(tied & (repeated | backwards | ("episode" not in table)))) is not None:
+        earlier = re.sub(r".*, ", "", table.place(order[at]))
+        cure = "add a time or a step" if "episode" in table else "add a column id"
+        raise table.error(
+            order[at + 1], f"has the same date as {earlier}; remove one of them, or {cure}"
+        )
+    table.note(f"took {tied.sum():,} row(s) with the date of the one before to come after it")

@@ -1,0 +1,155 @@
+"""Slips in the names of a model's table. Each would make a state or an action of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from steersman.core.arrays import Integers, first
+from steersman.core.errors import InputError, quoted
+from steersman.core.tables import Table
+from steersman.formats.outcomes import OutcomeList
+from steersman.formats.probabilities import MAX_GAP
+from steersman.formats.typos import Slip, could_be_a_word, slips
+
+ESTABLISHED = 3  # a name that the rows of so many states agree on is no misspelling
+
+
+def refuse_typos(table: Table, outcomes: OutcomeList) -> None:
+    """A table that a program wrote gets the benefit of the doubt, and a note."""
+    states, actions = outcomes.states, outcomes.actions
+    for slip in suspect_states(outcomes, typed_once=table.header.matrix):
+        typed, meant = states[slip.typed], states[slip.meant]
+        if slip.misspelt and _could_be_meant(outcomes, slip) and _is_as_we_write(table):
+            table.note(f"took the states {quoted(typed)} and {quoted(meant)} to differ")
+            continue
+        left = outcomes.has_rows[slip.typed]
+        symptom, option = ("is never entered", "start") if left else ("has no rows", "terminal")
+        cure = f"name it in {option}= (--{option})"
+        codes = outcomes.state if left else outcomes.successor
+        raise _error(
+            outcomes, codes == slip.typed, f"state {quoted(typed)} {symptom}, and", meant, cure
+        )
+    for slip in suspect_actions(outcomes):
+        typed, meant = actions[slip.typed], actions[slip.meant]
+        if _is_as_we_write(table):
+            table.note(f"took the actions {quoted(typed)} and {quoted(meant)} to differ")
+            continue
+        cure = "spell them less alike" if table.header.matrix else "add a row with only that action"
+        raise _error(
+            outcomes, outcomes.action == slip.typed, f"action {quoted(typed)}", meant, cure
+        )
+
+
+def suspect_states(outcomes: OutcomeList, typed_once: bool = False) -> Iterator[Slip]:
+    """Those that are never left or never entered, and are all but spelt as another.
+
+    A matrix has each next state `typed_once`, however many rows lead to it.
+    """
+    n, left = len(outcomes.states), outcomes.has_rows
+    state, successor = outcomes.state, outcomes.successor
+    entries = np.bincount(successor, minlength=n)
+    loops = np.bincount(successor[state == successor], minlength=n)
+    suspects = ~left | (entries == loops)
+    suspects[list(outcomes.terminal | outcomes.declared_states)] = False
+    if not (found := slips(outcomes.states, suspects)):
+        return
+    sources = _distinct(state, successor, ~left).clip(max=1 if typed_once else n)
+    sources[list(outcomes.terminal)] = ESTABLISHED
+    for slip in sorted(found, key=lambda slip: (left[slip.typed], entries[slip.typed])):
+        s, other, misspelt = slip
+        if not left[s]:
+            apart = not left[other] and _share_a_pair(outcomes, s, other)
+            meant = misspelt and (
+                sources[s] >= ESTABLISHED or apart or _outranks(slip, sources, left)
+            )
+        elif not left[other]:
+            chosen = other in outcomes.terminal or _linked(outcomes, s, other)
+            meant = misspelt and sources[other] >= ESTABLISHED and chosen
+        else:
+            meant = (misspelt or loops[s]) and _overfull(outcomes, state, outcomes.action, slip)
+        if not meant:
+            yield slip
+
+
+def suspect_actions(outcomes: OutcomeList) -> Iterator[Slip]:
+    """Those that few states have, and that are all but spelt as another which they could join."""
+    suspects = np.ones(len(outcomes.actions), np.bool_)
+    suspects[list(outcomes.declared_actions)] = False
+    if not (found := slips(outcomes.actions, suspects)):
+        return
+    uses = _distinct(outcomes.state, outcomes.action, np.ones_like(suspects))
+    rows = np.bincount(outcomes.action, minlength=len(suspects))
+    for slip in sorted(found, key=lambda slip: rows[slip.typed]):
+        s, other, misspelt = slip
+        words = could_be_a_word(*(str(outcomes.actions[a]) for a in (s, other)))
+        if rows[s] > rows[other] or (misspelt and (uses[s] >= ESTABLISHED or words)):
+            continue
+        if not _overfull(outcomes, outcomes.action, outcomes.state, slip):
+            yield slip
+
+
+def _distinct(state: Integers, name: Integers, wanted: np.ndarray) -> Integers:
+    """For each name that is wanted, how many states have it in their rows."""
+    rows = wanted[name]
+    pairs = pl.DataFrame({"state": state[rows], "name": name[rows]}).unique()
+    return np.bincount(pairs["name"].to_numpy(), minlength=len(wanted))
+
+
+def _outranks(slip: Slip, sources: Integers, left: np.ndarray) -> bool:
+    """Of two terminal states, the one that fewer lead to is the suspect."""
+    return not left[slip.meant] and bool(sources[slip.typed] > sources[slip.meant])
+
+
+def _share_a_pair(outcomes: OutcomeList, one: int, other: int) -> bool:
+    """Whether some state and action lead to both, as they would not to one state twice."""
+    pairs = (outcomes.pair[outcomes.successor == s] for s in (one, other))
+    return bool(np.isin(*pairs).any())
+
+
+def _linked(outcomes: OutcomeList, one: int, other: int) -> bool:
+    """Whether either leads to the other."""
+    within = np.isin(outcomes.state, (one, other)) & np.isin(outcomes.successor, (one, other))
+    return bool((within & (outcomes.state != outcomes.successor)).any())
+
+
+def _overfull(outcomes: OutcomeList, name: Integers, within: Integers, slip: Slip) -> bool:
+    """Whether some probabilities would sum to more than 1, were the two names one."""
+    rows = (name == slip.typed) | (name == slip.meant)
+    shared = np.intersect1d(within[name == slip.typed], within[name == slip.meant])
+    if outcomes.counts is not None and (outcomes.probability == 1).all():
+        return False
+    sums = np.bincount(within[rows], outcomes.probability[rows])[shared]
+    return bool(((sums > 1 + MAX_GAP) & (abs(sums - 100) > 100 * MAX_GAP)).any())
+
+
+def _could_be_meant(outcomes: OutcomeList, slip: Slip) -> bool:
+    """Whether one of the two leads to the other, and both could be words or are both outcomes."""
+    s, other, _ = slip
+    names = str(outcomes.states[s]), str(outcomes.states[other])
+    words = could_be_a_word(*names) or could_be_a_word(*names[::-1])
+    return (words and _linked(outcomes, s, other)) or _share_a_pair(outcomes, s, other)
+
+
+def _is_as_we_write(table: Table) -> bool:
+    """Whether it has the titles of `Model.save`, and floats that no one typed."""
+    titles = [title for title in table.header.cells if title not in ("action", "count")]
+    if titles[:3] != ["state", "next_state", "probability"] or titles[3:] not in (
+        ["reward"],
+        ["cost"],
+    ):
+        return False
+    numbers = (table.cells(title) for title in titles[2:])
+    return table.source != "the table" and all(
+        cells.dtype.is_float() or cells.cast(pl.String).str.contains(r"\d\.\d|e").all()
+        for cells in numbers
+    )
+
+
+def _error(outcomes: OutcomeList, rows: np.ndarray, what: str, meant: str, cure: str) -> InputError:
+    place = outcomes.place(first(rows) or 0)
+    return InputError(
+        f"{place}: {what} looks like a typo for {quoted(meant)}; if it is not, {cure}"
+    )

@@ -1,0 +1,96 @@
+"""Which column of a table holds the rewards, and whether an unused one could change the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from steersman.core.errors import quoted
+from steersman.core.tables import Table
+from steersman.core.tables.numbers import BOOLEANS, CURRENCY, rough_numbers
+from steersman.core.tables.table import holds_numbers
+from steersman.formats.title_words import DESCRIPTIONS, PROBABILITIES, REMARKS, REWARDS, mentions
+
+
+def reward_column(table: Table, any_numbers: bool = False) -> str | None:
+    """The name of the column of rewards or of costs, or None if the table has neither.
+
+    Unless the user has said which it is, an unused column that looks like one is refused. Without
+    either, and with `any_numbers`, so does any column of numbers that does not describe its row.
+    """
+    offered = [name for name in ("reward", "cost") if name in table]
+    chosen = [name for name in offered if name in table.schema.own] or offered
+    if len(chosen) > 1:
+        raise table.error(
+            None,
+            f"has both a reward and a cost, {quoted(table.title('reward'))} and"
+            f" {quoted(table.title('cost'))}; make one column of their difference, or choose with"
+            " columns= (--columns reward=YOURS)",
+        )
+    table.ignore([name for name in offered if name not in chosen], noted=True)
+    if not chose_reward(table):
+        for title, cells in _unused_numbers(table):
+            if like_rewards(title) or _is_money(title, cells) or (any_numbers and not chosen):
+                raise table.error(None, _rival(table, title, chosen))
+    return chosen[0] if chosen else None
+
+
+def chose_reward(table: Table) -> bool:
+    return not table.schema.own.keys().isdisjoint({"reward", "cost"})
+
+
+def like_rewards(title: str) -> bool:
+    return mentions(title, REWARDS)
+
+
+def refuse_unused_probabilities(table: Table) -> None:
+    """With no column of probabilities, every row would be certain."""
+    if "probability" in table or "count" in table or "probability" in table.schema.own:
+        return
+    for title, cells in _unused_numbers(table):
+        numbers = rough_numbers(cells.cast(pl.String).drop_nulls().head(1000).to_list())
+        fractions = all(x is None or 0 <= x <= 1 for x in numbers) and {*numbers} - {0, 1, None}
+        if (
+            mentions(title, PROBABILITIES)
+            or "%" in title
+            or (fractions and not like_rewards(title))
+        ):
+            rates = " (rates in continuous time must first be converted)" * mentions(
+                title, ["rate"]
+            )
+            raise table.error(
+                None,
+                f"has no probability column, and {quoted(title)} looks like one; if it is{rates},"
+                f" say so in columns= (--columns {quoted(f'probability={title}')}), and if every"
+                " row is certain, with --columns probability=",
+            )
+
+
+def _unused_numbers(table: Table) -> Iterator[tuple[str, pl.Series]]:
+    for position, title in table.unused.items():
+        if mentions(title, DESCRIPTIONS + REMARKS) or title.lower() == "year":
+            continue
+        cells = table.unused_cells(position).drop_nulls().head(1000)
+        boolean = like_rewards(title) and {str(cell).lower() for cell in cells} <= BOOLEANS.keys()
+        if len(cells) and (holds_numbers(cells) or boolean):
+            yield title, cells
+
+
+def _is_money(title: str, cells: pl.Series) -> bool:
+    return bool(pl.Series([title]).append(cells.cast(pl.String)).str.contains(CURRENCY).any())
+
+
+def _rival(table: Table, title: str, chosen: list[str]) -> str:
+    if not chosen:
+        return (
+            f"there is no column for reward or cost, and {quoted(title)} could be one; if it is,"
+            f" say so in columns= (--columns {quoted(f'reward={title}')}, or cost=), and if there"
+            " is none, with --columns reward="
+        )
+    used = table.title(chosen[0])
+    return (
+        f"{quoted(title)} looks like a reward or a cost, and would be dropped beside"
+        f" {quoted(used)}; combine them in one column, or choose in columns= (--columns"
+        f" {quoted(f'{chosen[0]}={used}')})"
+    )
