@@ -40,6 +40,7 @@ FUNNELS = {
     "unknown total.csv": added(GRID, "Summe", "100%", "100%", "100%"),
     "both totals.csv": added(GRID + "Total,.4,1.3,.4,.9\n", "Row sum", 1, 1, 1, 3),
     "remarks.csv": added(GRID, "basis", "a guess", "", "survey"),
+    "capitals.csv": GRID.replace("mail,search,b", "MAIL,Search,b"),
     "reversed.csv": "\n".join(",".join(line.split(",")[::-1]) for line in GRID.splitlines()),
     "empty ends.csv": GRID + "bought,0,0,0,0\nleft,,,,\n",
     "pandas.csv": FRAME.reset_index().to_csv(),
@@ -139,6 +140,7 @@ def test_a_policy_is_found_beside_a_matrix(write):
         "a to p",
         "0 1 2",
         "2 1 cost",
+        "good average total",
     ],
 )
 @pytest.mark.parametrize("corner", ["", "state"])
@@ -148,6 +150,11 @@ def test_states_that_are_named_like_columns(write, names, corner, rows):
     lines = [f"{corner},{a},{b},{c}", f"{a},.5,.5,0", f"{b},0,.75,.25", f"{c},0,0,1"]
     model = st.load(write("\n".join(lines[: 1 + rows])))
     assert (model.transitions(a), model.transitions(b)) == ({a: 0.5, b: 0.5}, {b: 0.75, c: 0.25})
+
+
+def test_a_rare_end_is_not_taken_for_a_reward(write):
+    model = st.load(write("state,S,I,R\nS,.9,.1,0\nI,0,.999,.001\n"))
+    assert model.transitions("I") == {"I": 0.999, "R": 0.001}
 
 
 @settings(max_examples=30)
@@ -165,7 +172,6 @@ def test_any_matrix_is_read_by_its_labels(tmp_path_factory, n, seed, prefix):
 
 BAD = [
     (GRID.replace(",search,", ",serch,"), "'serch' .* typo for 'search'"),
-    (GRID.replace("\nmail", "\nMail"), "typo for '[Mm]ail'"),
     (",well,ill\nwell,.9,.1\nsick,.5,.5", "row 'sick' has no column, and the column 'ill' has no"),
     (",H,S,D\nhealthy,.9,.1,0\nsick,.5,.4,.1", "row 'healthy' has no column"),
     (",a,b\na,.9,.5\nb,.1,.5", "columns sum to 1, but its rows do not"),

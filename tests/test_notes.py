@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from conftest import workbook
 
 import steersman as st
 from steersman import bandits
@@ -37,6 +38,12 @@ def test_notes_follow_a_model_and_a_policy(model, write, tmp_path):
     ]
     assert all("owner" in str(result) and "why" in str(result) for result in results)
     assert "owner" in str(st.learn(model, discount=0.9, episodes=10))
+
+
+def test_a_column_with_no_title_and_another_sheet_are_noted(write):
+    book = workbook(m=[["s", None, "to", "r"], ["a", "x", "b", 1]], scratch=[[1, 2]])
+    notes = " ".join(st.load(write(book)).notes)
+    assert ("(no title)" in notes, "sheet(s) 'scratch'" in notes) == (True, True)
 
 
 def test_another_start_takes_the_notes_of_the_old_one_away(model):

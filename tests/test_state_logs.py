@@ -58,6 +58,9 @@ def test_other_kinds_of_table_and_of_time(write):
         frame.set_index(["id", "date"]),
         frame.assign(date=frame["date"].dt.to_period("Q")),
         frame.drop(columns="date").assign(month=frame["date"].dt.month, year=frame["date"].dt.year),
+        frame.drop(columns="date").assign(
+            month=frame["date"].dt.month_name(), year=frame["date"].dt.year
+        ),
         frame.sort_values("date").drop(columns="date"),
         frame.sort_values(["id", "date"]).assign(id=lambda f: f["id"].mask(f["id"].duplicated())),
         pl.DataFrame(ROWS, titles, orient="row").cast({"date": pl.Date}),
@@ -137,10 +140,12 @@ BAD = [
     ("id,t,state\n1,2,a\n1,1,c\n1,1,b", "line 4: has the same date as line 3"),
     ("t,state\n1,a\n2,b\n1,b\n2,a", "add a column id"),
     ("pet,t,state\nrex,1,a\nrex,2,b\ntom,3,b\ntom,4,a", "'pet' could tell its episodes apart"),
+    ("id,state,then\n1,a,b\n1,b,a\n1,a,c", "'then' seems to hold the next state"),
     ("id,state\n1,a\n2,b", "has no steps"),
     ("id,state,reward\n1,a,\n1,b,1", "line 2: the reward is missing"),
     ("id,state,to\n1,a,\n1,b,a", "line 2: has no next state, but the episode has a later row"),
     ("id,state,revenue,cost\n1,a,1,1\n1,a,1,1", "both a reward and a cost"),
+    ("id,state,amount\n1,a,1\n1,a,1", "'amount' could be one"),
     ("state,to,count\na,a,5", "has a column of counts"),
 ]
 

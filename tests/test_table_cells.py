@@ -48,6 +48,16 @@ def test_what_may_be_thousands_is_never_taken_for_a_decimal(write, separator, re
         paying(write, separator, *rewards)
 
 
+def test_thousands_typed_as_text_in_a_workbook(write):
+    rows = [
+        ["s", "a", "to", "r"],
+        ["x", 1, "x", "3.000"],
+        ["x", 2, "x", "0,5"],
+        ["x", 3, "x", 1.234],
+    ]
+    assert st.load(write(workbook(m=rows))).dynamics.rewards.tolist() == [3000, 0.5, 1.234]
+
+
 def test_three_decimals_are_read_where_nothing_suggests_thousands(write):
     assert paying(write, ",", "1.200", "900") == [1.2, 900]
     assert paying(write, "\t", "1.125", "2") == [1.125, 2]

@@ -74,6 +74,11 @@ def test_other_slips(write, steps, message):
         st.load(write(chain(*steps)))
 
 
+def test_declaring_one_of_two_names_settles_both(write):
+    path = write(chain("home > home", "home > Home"))
+    assert st.load(path, terminal="Home").states == ["home", "Home"]
+
+
 def test_a_slip_in_the_state_column(write):
     path = write(MACHINE.replace("failing,replace", "faling,replace"))
     with pytest.raises(st.InputError, match=r"line 11: state 'faling' is never entered.* start="):
@@ -165,6 +170,15 @@ def test_a_column_that_ends_episodes_is_never_passed_over(write):
 def test_a_saved_table_with_no_declarations_still_loads(write, known, end):
     path = write(f"state,next_state,probability,reward\n{known},{end},1.0,2.0\n")
     assert "to differ" in st.load(path).notes[0]
+
+
+def test_a_slip_makes_no_arm_or_category(write):
+    log = write("arm,reward,p\nold,1,.5\nOLD,0,.5\nold,0,.5\n")
+    with pytest.raises(st.InputError, match=r"line 3: the arm 'OLD' looks like a typo.* arms="):
+        st.bandits.assess(log, "uniform")
+    assert st.bandits.assess(log, "old", arms=["old", "OLD"]).rows == 3
+    with pytest.raises(st.InputError, match="line 3: the value under 'arm' 'OLD' looks like"):
+        st.bandits.Labelled(log, "reward")
 
 
 def test_one_slip_is_found_quickly_among_very_many_terminal_states():

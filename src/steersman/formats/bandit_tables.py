@@ -11,6 +11,8 @@ from steersman.core.arrays import Floats, first
 from steersman.core.errors import quoted
 from steersman.core.tables import OTHERS, Column, Table, read_table
 from steersman.formats.columns import TOTAL
+from steersman.formats.title_words import REMARKS, mentions
+from steersman.formats.typos import refuse_other_spellings
 
 MAX_CATEGORIES = 200  # in one column; each becomes a feature
 
@@ -21,35 +23,49 @@ _TIMES = rf"{_IDS}|t|pull|step|round|trial|turn|time|date|day|week|month"
 def read_rewards(source: Any) -> tuple[Floats, list[str]]:
     """[pulls, arms], from a column for each arm; and notes."""
     table = read_table(source, (OTHERS,))
-    arms, notes = _real_columns(table, _TIMES)
+    arms = _real_columns(table, _TIMES)
+    table.ignore([arm for arm in arms if _holds_remarks(table, arm)], noted=True)
+    arms = table.others
     if not arms or not (table.header.titles or hasattr(source, "columns")):
         raise table.error(None, "needs a header that names each arm by a word, such as a, b, c")
-    return np.column_stack([_finite(table, column) for column in arms]), notes
+    return np.column_stack([_finite(table, column) for column in arms]), list(table.notes)
 
 
 def read_labelled(source: Any, label: str) -> tuple[Floats, Any, list[str]]:
     """The features and the label of each row, and notes. Text gives a feature for each category."""
     table = read_table(source, (Column("label"), OTHERS), {"label": label})
-    columns, notes = _real_columns(table, _IDS)
+    columns = _real_columns(table, _IDS)
     if not columns:
         raise table.error(None, "has no column of features")
+    for column in "label", *columns:
+        if not table.is_numeric(column):
+            refuse_other_spellings(table, column, "spell them alike, or more differently")
     names, (labels,) = table.names("label")
     kinds = np.array(names)
     if all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", str(name)) for name in names):  # 1.0 is 1
         kinds = kinds.astype(float)
-    return np.hstack([feature(table, column) for column in columns]), kinds[labels], notes
+    return (
+        np.hstack([feature(table, column) for column in columns]),
+        kinds[labels],
+        list(table.notes),
+    )
 
 
-def _real_columns(table: Table, titles: str) -> tuple[list[str], list[str]]:
+def _real_columns(table: Table, titles: str) -> list[str]:
     """A column that only counts the rows would pass for an arm that always wins, or a feature."""
     counters = [
         column
         for column in table.others
         if re.fullmatch(titles, table.title(column), re.IGNORECASE) and _counts_rows(table, column)
     ]
-    notes = [f"{table.source}: took {quoted(table.title(c))} to number the rows" for c in counters]
+    for column in counters:
+        table.note(f"took {quoted(table.title(column))} to number the rows")
     table.ignore(counters)
-    return table.others, [*table.notes, *notes]
+    return table.others
+
+
+def _holds_remarks(table: Table, column: str) -> bool:
+    return mentions(table.title(column), REMARKS) and not table.is_numeric(column)
 
 
 def _counts_rows(table: Table, column: str) -> bool:

@@ -39,7 +39,7 @@ COUNT = Column("count", "counts", required=False, numeric=True, merges=False)
 TERMINATED = Column("terminated", "terminal is_terminal ended 终止", required=False)
 START = Column("start_probability", required=False, numeric=True)
 
-TOTAL = r"((grand|row|column|col)[ _]?)?(totals?|sums?)|all|check|average|mean|Σ|合计|总计"
+TOTAL = r"((grand|row|column|col)[ _]?)?(totals?|sums?)|all|average|mean|Σ|合计|总计"
 
 
 def optional(column: Column) -> Column:

@@ -16,24 +16,26 @@ from steersman.core.tables.names import coded
 from steersman.core.tables.repeats import fill_down
 from steersman.formats.title_words import REMARKS, SUBJECTS, TIMES, mentions, words
 
+_WHOLE_DATES = "datetime", "timestamp"
+
 
 def in_order(table: Table) -> tuple[Integers, Integers | slice]:
     """Each row's episode, and the rows by episode and then in time."""
-    if "next_state" not in table:
+    of_states = "next_state" not in table
+    if of_states:
         _find_episodes(table)
     fill_down(table, ["episode"], summed=False)
     episode: Integers = np.zeros(len(table), np.uint32)
     if "episode" in table:
         _, (episode,) = coded([table.filled("episode")])
-    if "next_state" not in table:
-        columns = _time_columns(table, episode)
-    else:  # steps show by themselves whether they are in order, and their numbers may restart
-        columns = [name for name in ("step", "date") if name in table and "episode" in table]
-        columns = [name for name in columns if name == "step" or name in table.schema.own]
-        table.ignore([name for name in ("date",) if name in table and name not in columns], True)
+    # Steps show by themselves whether they are in order, and with no episodes their count restarts.
+    columns = _named_times(table) if of_states or "episode" in table else []
+    if of_states and not columns and "date" not in table.schema.own:
+        columns = _found_times(table, episode)
+    table.ignore([name for name in ("date",) if name in table and name not in columns], noted=True)
     keys: list[np.ndarray] = [episode, *(_times(table, column, episode) for column in columns)]
     order = slice(None) if _is_sorted(keys) else np.lexsort(keys[::-1])
-    if "next_state" not in table and columns:
+    if of_states and columns:
         _check_ties(table, keys, np.arange(len(table))[order])
     return episode, order
 
@@ -69,26 +71,26 @@ def _could_group(table: Table, position: int) -> bool:
     return bool(len(cells) and repeats and not (decimals or described))
 
 
-def _time_columns(table: Table, episode: Integers) -> list[str]:
-    """A column of steps, or else all that are titled as units of time, or the one with dates."""
-    named = [name for name in ("step", "date") if name in table.schema.own]
-    if named or "step" in table:
-        chosen: list[str] = [name for name in named or ["step"] if name in table]
-        table.ignore(
-            [name for name in ("step", "date") if name in table and name not in chosen], True
-        )
-        return chosen
-    if "date" in table:  # only a time of day can refine it
-        found = [at for at, title in table.unused.items() if words(title) in (["time"], ["hour"])]
-    else:
-        found = [
-            at for at, title in table.unused.items() if _unit(title) and len(words(title)) == 1
-        ]
-        found = found or _dated(table, episode)
-    names = {at: f"time in {quoted(table.unused[at])}" for at in found}
-    for at in (found := sorted(found, key=lambda at: _unit(table.unused[at]))):
-        table.use(at, names[at])
-    columns = ["date"] * ("date" in table) + [names[at] for at in found]
+def _named_times(table: Table) -> list[str]:
+    chosen = [name for name in ("date", "step") if table.schema.own.get(name)]
+    return chosen or ["step"] * ("step" in table)
+
+
+def _found_times(table: Table, episode: Integers) -> list[str]:
+    """The date and the time of day; or the year, the month and so on; or the column with dates."""
+    units = {at: title for at, title in table.unused.items() if len(words(title)) == 1}
+    found = sorted((at for at in units if _unit(units[at])), key=lambda at: _unit(units[at]))
+    if "date" in table or any(_unit(units[at]) in map(_unit, _WHOLE_DATES) for at in found):
+        found = [at for at in found if _unit(units[at]) >= _unit("date")]
+    elif not found:
+        found = _dated(table, episode)
+    columns = ["date"] * ("date" in table)
+    for at in found:
+        columns.append(f"time in {quoted(table.unused[at])}")
+        table.use(at, columns[-1])
+    if [_unit(table.title(column)) for column in columns[:2]] == [_unit("year"), _unit("month")]:
+        year, month = (table.filled(column).cast(pl.String) for column in columns[:2])
+        table.replace(columns[1], year + "-" + month)  # so that a month's name can be read
     if not columns:
         table.note("has no dates, so its rows were taken to be in order")
     return columns
@@ -120,6 +122,8 @@ def _dated(table: Table, episode: Integers) -> list[int]:
 def _times(table: Table, column: str, episode: Integers) -> Floats:
     cells = table.filled(column)
     if not (found := readings(cells)):
+        if cells.str.contains(r"^\d[\d ]*(,\d+)?$").all():  # 0,5 or 1 000
+            return table.numbers(column)
         row = _first_unreadable(cells)
         raise table.error(
             row,
@@ -139,7 +143,6 @@ def _times(table: Table, column: str, episode: Integers) -> Floats:
 
 
 def _first_unreadable(cells: pl.Series) -> int:
-
     return bisect_left(range(len(cells)), True, key=lambda row: not readings(cells[: row + 1]))
 
 

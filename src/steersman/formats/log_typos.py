@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -16,51 +16,60 @@ from steersman.models.names import Names
 RARE, RARE_SHARE = 2, 0.01  # a name seen so often, or this share as often as its like, is rare
 
 
-def refuse_typos(log: Log, meant: list[Hashable]) -> None:
-    """`meant` has the names that the user vouches for."""
+def refuse_typos(log: Log, terminal: list[Hashable], distinct: list[Hashable]) -> None:
+    """`terminal` and `distinct` have the names that the user says are meant."""
     firsts = ~log.follows
     visits = np.append(log.state[firsts], log.successor)
     rows = np.append(log.rows[firsts], log.successor_rows)
-    _check(log, "state", log.states, visits, rows, meant)
-    if log.actions:
-        _check(log, "action", log.actions, log.action, log.rows, meant)
+    kinds = ("state", log.states, visits, rows), ("action", log.actions, log.action, log.rows)
+    for kind, names, codes, places in kinds[: 1 + bool(log.actions)]:
+        seen = np.bincount(codes, minlength=len(names))
+        for slip in _suspects(names, seen, terminal, distinct):
+            typed, meant = (quoted(names[s]) for s in slip[:2])
+            if not _could_be_meant(log, names, slip, seen):
+                raise log.table.error(
+                    int(places[codes == slip.typed].min()),
+                    f"{kind} {typed} looks like a typo for {meant}; if it is not, name it in"
+                    " distinct= (--distinct)",
+                )
+            log.table.note(f"took the {kind}s {typed} and {meant} to differ")
 
 
-def _check(
-    log: Log, kind: str, names: Names, codes: Integers, rows: Integers, meant: list[Hashable]
-) -> None:
-    seen = np.bincount(codes, minlength=len(names))
+def _suspects(
+    names: Names, seen: Integers, terminal: list[Hashable], distinct: list[Hashable]
+) -> Iterator[Slip]:
+    """The rarer of each two that are alike. One that is misspelt must also be rare."""
+    ends, apart = ({*map(names.find, given)} - {None} for given in (terminal, distinct))
     suspects: Mask = seen > 0
-    suspects[[s for s in map(names.find, meant) if s is not None]] = False
-    vouched = ~suspects & (seen > 0)
+    suspects[np.array([*ends, *apart], int)] = False
     for slip in sorted(slips(names, suspects), key=lambda slip: seen[slip.typed]):
-        s, other, misspelt = slip
-        rare = seen[s] <= max(RARE, RARE_SHARE * seen[other])
-        if (seen[s] > seen[other] and not vouched[other]) or (misspelt and not rare):
-            continue
-        if vouched[other] and (seen[s] >= seen[other] or not rare):
-            continue
-        pair = f"{quoted(names[s])} and {quoted(names[other])}"
-        if _is_meant(log, kind, names, slip, seen[s] < seen[other], rare):
-            log.table.note(f"took the {kind}s {pair} to differ")
-            continue
-        raise log.table.error(
-            int(rows[codes == s].min()),
-            f"{kind} {quoted(names[s])} looks like a typo for {quoted(names[other])}; if it is not,"
-            " name it in distinct= (--distinct)",
-        )
+        rarer = seen[slip.typed] <= seen[slip.meant] or slip.meant in ends
+        if rarer and slip.meant not in apart and (_is_rare(slip, seen) or not slip.misspelt):
+            yield slip
 
 
-def _is_meant(log: Log, kind: str, names: Names, slip: Slip, rarer: bool, rare: bool) -> bool:
+def _is_rare(slip: Slip, seen: Integers) -> bool:
+    return bool(seen[slip.typed] <= max(RARE, RARE_SHARE * seen[slip.meant]))
+
+
+def _could_be_meant(log: Log, names: Names, slip: Slip, seen: Integers) -> bool:
     """A program makes no slips of the finger, though two programs may differ in case."""
     s, other, misspelt = slip
     by_a_program = all(name in log.table for name in ("episode", "step", "terminated"))
     if not misspelt:
-        return by_a_program and (is_short(names[s]) or not rare)
-    if by_a_program or not rarer:
+        signs = by_a_program, is_short(str(names[s])), not _is_rare(slip, seen)
+        return sum(signs) >= 2
+    if by_a_program or seen[s] >= seen[other]:
         return True
-    if kind == "action":
+    if names is log.actions:
         return could_be_a_word(names[s], names[other])
-    into, is_end = log.successor == s, not (log.state == s).any()
-    marked = into.any() and log.terminated[into].all() and (log.state == other).any()
-    return bool(is_end and (marked or len(np.unique(log.state[into])) >= ESTABLISHED))
+    return _differ_in_ending(log, s, other)
+
+
+def _differ_in_ending(log: Log, s: int, other: int) -> bool:
+    """Whether one goes on and the other is an end, which the log marks or many states lead to."""
+    if s in log.state:
+        return other not in log.state
+    into = log.successor == s
+    marked = into.any() and log.terminated[into].all() and other in log.state
+    return bool(marked or len(np.unique(log.state[into])) >= ESTABLISHED)

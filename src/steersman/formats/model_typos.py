@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from steersman.core.arrays import Integers, first
+from steersman.core.arrays import Integers, Mask
 from steersman.core.errors import InputError, quoted
 from steersman.core.tables import Table
 from steersman.formats.outcomes import OutcomeList
@@ -19,27 +19,27 @@ ESTABLISHED = 3  # a name that the rows of so many states agree on is no misspel
 
 def refuse_typos(table: Table, outcomes: OutcomeList) -> None:
     """A table that a program wrote gets the benefit of the doubt, and a note."""
-    states, actions = outcomes.states, outcomes.actions
     for slip in suspect_states(outcomes, typed_once=table.header.matrix):
-        typed, meant = states[slip.typed], states[slip.meant]
+        typed, meant = (quoted(outcomes.states[s]) for s in slip[:2])
         if slip.misspelt and _could_be_meant(outcomes, slip) and _is_as_we_write(table):
-            table.note(f"took the states {quoted(typed)} and {quoted(meant)} to differ")
+            table.note(f"took the states {typed} and {meant} to differ")
             continue
         left = outcomes.has_rows[slip.typed]
         symptom, option = ("is never entered", "start") if left else ("has no rows", "terminal")
-        cure = f"name it in {option}= (--{option})"
-        codes = outcomes.state if left else outcomes.successor
-        raise _error(
-            outcomes, codes == slip.typed, f"state {quoted(typed)} {symptom}, and", meant, cure
+        rows = (outcomes.state if left else outcomes.successor) == slip.typed
+        raise InputError(
+            f"{outcomes.place(int(rows.argmax()))}: state {typed} {symptom}, and looks like a typo"
+            f" for {meant}; if it is not, name it in {option}= (--{option})"
         )
     for slip in suspect_actions(outcomes):
-        typed, meant = actions[slip.typed], actions[slip.meant]
+        typed, meant = (quoted(outcomes.actions[a]) for a in slip[:2])
         if _is_as_we_write(table):
-            table.note(f"took the actions {quoted(typed)} and {quoted(meant)} to differ")
+            table.note(f"took the actions {typed} and {meant} to differ")
             continue
         cure = "spell them less alike" if table.header.matrix else "add a row with only that action"
-        raise _error(
-            outcomes, outcomes.action == slip.typed, f"action {quoted(typed)}", meant, cure
+        raise InputError(
+            f"{outcomes.place(int(np.argmax(outcomes.action == slip.typed)))}: action {typed} looks"
+            f" like a typo for {meant}; if it is not, {cure}"
         )
 
 
@@ -57,19 +57,16 @@ def suspect_states(outcomes: OutcomeList, typed_once: bool = False) -> Iterator[
     if not (found := slips(outcomes.states, suspects)):
         return
     sources = _distinct(state, successor, ~left).clip(max=1 if typed_once else n)
-    sources[list(outcomes.terminal)] = ESTABLISHED
+    sources[list(outcomes.terminal | outcomes.declared_states)] = n + ESTABLISHED
     for slip in sorted(found, key=lambda slip: (left[slip.typed], entries[slip.typed])):
-        s, other, misspelt = slip
-        if not left[s]:
-            apart = not left[other] and _share_a_pair(outcomes, s, other)
-            meant = misspelt and (
-                sources[s] >= ESTABLISHED or apart or _outranks(slip, sources, left)
-            )
-        elif not left[other]:
-            chosen = other in outcomes.terminal or _linked(outcomes, s, other)
-            meant = misspelt and sources[other] >= ESTABLISHED and chosen
+        if not left[slip.typed]:
+            meant = slip.misspelt and _is_a_real_end(outcomes, slip, sources)
+        elif not left[slip.meant]:
+            established = slip.misspelt and sources[slip.meant] >= ESTABLISHED
+            meant = sources[slip.meant] > n or (established and _linked(outcomes, *slip[:2]))
         else:
-            meant = (misspelt or loops[s]) and _overfull(outcomes, state, outcomes.action, slip)
+            doubtful = slip.misspelt or loops[slip.typed] > 0
+            meant = doubtful and _overfull(outcomes, state, outcomes.action, slip)
         if not meant:
             yield slip
 
@@ -91,16 +88,20 @@ def suspect_actions(outcomes: OutcomeList) -> Iterator[Slip]:
             yield slip
 
 
-def _distinct(state: Integers, name: Integers, wanted: np.ndarray) -> Integers:
+def _distinct(state: Integers, name: Integers, wanted: Mask) -> Integers:
     """For each name that is wanted, how many states have it in their rows."""
     rows = wanted[name]
     pairs = pl.DataFrame({"state": state[rows], "name": name[rows]}).unique()
     return np.bincount(pairs["name"].to_numpy(), minlength=len(wanted))
 
 
-def _outranks(slip: Slip, sources: Integers, left: np.ndarray) -> bool:
-    """Of two terminal states, the one that fewer lead to is the suspect."""
-    return not left[slip.meant] and bool(sources[slip.typed] > sources[slip.meant])
+def _is_a_real_end(outcomes: OutcomeList, slip: Slip, sources: Integers) -> bool:
+    """`sources` has how many states lead to each end. Of two ends, the rarer is the suspect."""
+    s, other, _ = slip
+    if sources[s] >= ESTABLISHED:
+        return True
+    both_end = not outcomes.has_rows[other]
+    return both_end and bool(sources[s] > sources[other] or _share_a_pair(outcomes, s, other))
 
 
 def _share_a_pair(outcomes: OutcomeList, one: int, other: int) -> bool:
@@ -136,20 +137,11 @@ def _could_be_meant(outcomes: OutcomeList, slip: Slip) -> bool:
 def _is_as_we_write(table: Table) -> bool:
     """Whether it has the titles of `Model.save`, and floats that no one typed."""
     titles = [title for title in table.header.cells if title not in ("action", "count")]
-    if titles[:3] != ["state", "next_state", "probability"] or titles[3:] not in (
-        ["reward"],
-        ["cost"],
-    ):
+    paid = "cost" if "cost" in table else "reward"
+    if titles != ["state", "next_state", "probability", paid]:
         return False
     numbers = (table.cells(title) for title in titles[2:])
     return table.source != "the table" and all(
         cells.dtype.is_float() or cells.cast(pl.String).str.contains(r"\d\.\d|e").all()
         for cells in numbers
-    )
-
-
-def _error(outcomes: OutcomeList, rows: np.ndarray, what: str, meant: str, cure: str) -> InputError:
-    place = outcomes.place(first(rows) or 0)
-    return InputError(
-        f"{place}: {what} looks like a typo for {quoted(meant)}; if it is not, {cure}"
     )

@@ -38,7 +38,7 @@ COLUMNS = (
 def read_outcomes(table: Table, terminal: Collection[Hashable]) -> OutcomeList:
     """`terminal` has the states that the caller names so."""
     refuse_unused_probabilities(table)
-    paid = reward_column(table, any_numbers=True)
+    paid = reward_column(table)
     fill_down(table, ["state", "action"], ~table.empty("next_state"))
     start = _start(table)
     declared = _take_declarations(table)
@@ -79,6 +79,8 @@ def _take_declarations(table: Table) -> pl.DataFrame:
         names = [table.cells(name) for name in ("state", "action") if name in table]
         bare = bare & (is_state | is_action)
         declared = pl.DataFrame(names).with_columns(terminated=terminated).filter(bare)
+        if bare.all():
+            raise table.error(None, "the model has no transitions")
         table.drop(bare)
     return declared
 

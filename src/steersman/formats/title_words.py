@@ -7,7 +7,7 @@ import re
 
 def words(title: str) -> list[str]:
     """The words of "Net revenue (k$)", "net_revenue" or "NetRevenue", in lower case."""
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title[:200]).lower())
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).lower())
 
 
 REWARDS = words(

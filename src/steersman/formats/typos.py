@@ -10,14 +10,16 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from steersman.core.arrays import Mask
+from steersman.core.arrays import Mask, first
+from steersman.core.errors import quoted
+from steersman.core.tables import Table
 
 MAX_MISSPELT = 20  # a table with more names that are one edit from another has them on purpose
 MIN_LETTERS = 3  # shorter words, as in "grade A" and "grade B", differ by one letter on purpose
 
 _MAX_LENGTH = 200  # of a name that someone typed
 _MAX_CLOSE_PAIRS = 50_000
-_BLOCK, _COMPARISONS = 64, 20_000_000
+_BLOCK, _COMPARISONS = 16, 20_000_000
 # A character of Chinese, Japanese or Korean is a word, not a letter.
 _WORD = r"[^\W\d_\u2e80-\ud7ff\uf900-\ufaff]+"
 
@@ -39,6 +41,16 @@ def slips(names: Sequence[object], suspects: Mask) -> list[Slip]:
     frame = frame.with_row_index("position")
     alike = [Slip(s, other, False) for s, other in _alike(frame)]
     return alike + [Slip(s, other, True) for s, other in _misspelt(frame)]
+
+
+def refuse_other_spellings(table: Table, column: str, cure: str) -> None:
+    """For a column of categories, in which Red beside red would make one more."""
+    names, (codes,) = table.names(column)
+    seen = np.bincount(codes)
+    for s, other, misspelt in sorted(slips(names, seen > 0), key=lambda slip: seen[slip.typed]):
+        if not (misspelt or is_short(str(names[s]))):
+            typo = f"{quoted(names[s])} looks like a typo for {quoted(names[other])}"
+            raise table.error(first(codes == s), f"the {column} {typo}; {cure}")
 
 
 def is_short(name: str) -> bool:

@@ -10,14 +10,21 @@ from steersman.core.errors import quoted
 from steersman.core.tables import Table
 from steersman.core.tables.numbers import BOOLEANS, CURRENCY, rough_numbers
 from steersman.core.tables.table import holds_numbers
-from steersman.formats.title_words import DESCRIPTIONS, PROBABILITIES, REMARKS, REWARDS, mentions
+from steersman.formats.title_words import (
+    DESCRIPTIONS,
+    PROBABILITIES,
+    REMARKS,
+    REWARDS,
+    mentions,
+    words,
+)
 
 
-def reward_column(table: Table, any_numbers: bool = False) -> str | None:
+def reward_column(table: Table, of_log: bool = False) -> str | None:
     """The name of the column of rewards or of costs, or None if the table has neither.
 
-    Unless the user has said which it is, an unused column that looks like one is refused. Without
-    either, and with `any_numbers`, so does any column of numbers that does not describe its row.
+    Unless the user has said which it is, an unused column that looks like one is refused. In a
+    model with neither, any column of numbers does, unless it describes its row.
     """
     offered = [name for name in ("reward", "cost") if name in table]
     chosen = [name for name in offered if name in table.schema.own] or offered
@@ -29,10 +36,11 @@ def reward_column(table: Table, any_numbers: bool = False) -> str | None:
             " columns= (--columns reward=YOURS)",
         )
     table.ignore([name for name in offered if name not in chosen], noted=True)
-    if not chose_reward(table):
-        for title, cells in _unused_numbers(table):
-            if like_rewards(title) or _is_money(title, cells) or (any_numbers and not chosen):
-                raise table.error(None, _rival(table, title, chosen))
+    for title, cells in () if chose_reward(table) else _unused_numbers(table):
+        derived = of_log and chosen and title.lower() in ("return", "value")  # from the rewards
+        alike = like_rewards(title) or _is_money(title, cells) or not (chosen or of_log)
+        if alike and not derived:
+            raise table.error(None, _rival(table, title, chosen))
     return chosen[0] if chosen else None
 
 
@@ -49,16 +57,8 @@ def refuse_unused_probabilities(table: Table) -> None:
     if "probability" in table or "count" in table or "probability" in table.schema.own:
         return
     for title, cells in _unused_numbers(table):
-        numbers = rough_numbers(cells.cast(pl.String).drop_nulls().head(1000).to_list())
-        fractions = all(x is None or 0 <= x <= 1 for x in numbers) and {*numbers} - {0, 1, None}
-        if (
-            mentions(title, PROBABILITIES)
-            or "%" in title
-            or (fractions and not like_rewards(title))
-        ):
-            rates = " (rates in continuous time must first be converted)" * mentions(
-                title, ["rate"]
-            )
+        if _like_probabilities(title, cells):
+            rates = " (rates in continuous time must first be converted)" * ("rate" in words(title))
             raise table.error(
                 None,
                 f"has no probability column, and {quoted(title)} looks like one; if it is{rates},"
@@ -67,9 +67,21 @@ def refuse_unused_probabilities(table: Table) -> None:
             )
 
 
+def _like_probabilities(title: str, cells: pl.Series) -> bool:
+    numbers = {x for x in rough_numbers(cells.cast(pl.String).to_list()) if x not in (None, 0, 1)}
+    fractions = bool(numbers) and all(x is not None and 0 < x < 1 for x in numbers)
+    return mentions(title, PROBABILITIES) or "%" in title or (fractions and not like_rewards(title))
+
+
+def _describes(title: str) -> bool:
+    """As "cost code" does, but "no-show cost" does not."""
+    telling = words(title)[-1] if like_rewards(title) else title
+    return mentions(telling, DESCRIPTIONS + REMARKS) or title.lower() == "year"
+
+
 def _unused_numbers(table: Table) -> Iterator[tuple[str, pl.Series]]:
     for position, title in table.unused.items():
-        if mentions(title, DESCRIPTIONS + REMARKS) or title.lower() == "year":
+        if _describes(title):
             continue
         cells = table.unused_cells(position).drop_nulls().head(1000)
         boolean = like_rewards(title) and {str(cell).lower() for cell in cells} <= BOOLEANS.keys()

@@ -13,8 +13,9 @@ from steersman.core import checks
 from steersman.core.arrays import Integers, Mask, as_indices, frozen, pointers
 from steersman.core.checks import one_or_many
 from steersman.core.errors import InputError, listed
+from steersman.formats.log_rows import END
 from steersman.formats.log_typos import refuse_typos
-from steersman.formats.logs import END, Log, read_log
+from steersman.formats.logs import Log, read_log
 from steersman.models.base import Model
 from steersman.models.draft import Draft
 from steersman.models.dynamics import Dynamics
@@ -61,7 +62,7 @@ def estimate(
 
 
 def of_log(log: Log, terminal: list[Any] | None, distinct: Iterable[Hashable] = ()) -> MDP | MRP:
-    refuse_typos(log, [*(terminal or ()), *one_or_many(distinct)])
+    refuse_typos(log, terminal or [], one_or_many(distinct))
     names, successor, ends = _ends(log, terminal or [])
     steps = pl.DataFrame({"s": log.state, "a": log.action, "t": successor, "r": log.reward})
     outcomes = steps.group_by(steps.columns).len().sort(steps.columns)

@@ -78,6 +78,7 @@ class Evidence:
             return list(range(checks.whole("arms", given, most=MAX_ARMS)))
         if arms := self.log.arms:
             return arms
+        self.log.refuse_typos()
         self.notes.append(f"took the arms to be the {len(self.log.chosen):,} that the log shows")
         self._ordered = all(str(arm).lstrip("-").isdecimal() for arm in self.log.chosen)
         return self.log.chosen

@@ -16,12 +16,11 @@ from steersman.core.errors import quoted
 from steersman.core.files import encoded
 from steersman.core.tables import Column, read_table
 from steersman.formats.bandit_tables import feature
+from steersman.formats.typos import refuse_other_spellings
 
-_ALIASES = {
-    "arm": "action item item_id variant choice",
-    "reward": "click clicked converted r",
-    "probability": "propensity propensity_score pscore prob p",
-}
+_ARM = Column("arm", "action item item_id variant choice")
+_REWARD = Column("reward", "click clicked converted r", numeric=True, boolean=True, merges=False)
+_PROBABILITY = Column("probability", "propensity propensity_score pscore prob p", numeric=True)
 _OWN = "among", "arms", "context", "reward_range", "learnt"  # columns that only an agent's log has
 
 
@@ -40,12 +39,7 @@ class Decisions:
     ) -> None:
         keys = [context] if isinstance(context, str) else context
         self.keys = {f"feature {quoted(key)}": key for key in keys}
-        columns = [
-            Column(
-                name, aliases, name != "probability" or needs_probability, name != "arm"
-            )._replace(boolean=name == "reward", merges=name != "reward")
-            for name, aliases in _ALIASES.items()
-        ]
+        columns = [_ARM, _REWARD, _PROBABILITY._replace(required=needs_probability)]
         columns += [Column(name, required=False, numeric=name == "learnt") for name in _OWN]
         columns += [Column(name) for name in self.keys]
         renamed = {name: own for name, own in named.items() if own != name} | self.keys
@@ -71,6 +65,10 @@ class Decisions:
     @property
     def reward_range(self) -> list[float]:
         return self._parsed("reward_range")[0][0] if self._own else []
+
+    def refuse_typos(self) -> None:
+        """For when nothing but the log says what the arms are."""
+        refuse_other_spellings(self.table, "arm", "if it is not, list the arms in arms= (--arms)")
 
     def offers(self) -> tuple[list[list[Any] | None], Integers]:
         """The distinct lists of available arms, with None for all; and which one each row had."""

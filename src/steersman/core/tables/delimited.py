@@ -6,6 +6,7 @@ import codecs
 import csv
 import io
 import re
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -56,7 +57,8 @@ def text_cells(data: bytes, schema: Schema, source: str, encoding: str | None) -
 
     hint = "; a value with a comma in it needs quotes" if separator == "," else ""
     too_long = f"has more than the {width} cells of the header{hint}"
-    refuse(pl.nth(range(width, grid.width)).str.strip_chars() != "", too_long)
+    if surplus := [i for i in range(width, grid.width) if grid[:, i].count()]:
+        refuse(pl.nth(surplus).str.strip_chars() != "", too_long)
     numeric = [i for name, i in positions.items() if schema.column(name).numeric]
     for i in numeric if separator == "," else ():
         if i + 1 < width and i + 1 not in positions.values() and (line := _spill(text, i, width)):
@@ -67,6 +69,7 @@ def text_cells(data: bytes, schema: Schema, source: str, encoding: str | None) -
         refuse(pl.all().str.contains(whole_row), 'a lone " (a ditto mark?) swallows the next row')
     if "'" in text:
         grid = grid.select(pl.all().str.replace(f"^'({FORMULA})", "$1"))
+    header = replace(header, cells=header.cells[:width])
     return Cells(
         header, positions, lambda at, _: grid[:, at], source, place, separator, titled, notes
     )

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
@@ -132,9 +133,10 @@ class Schema:
         }
         for position in chain.from_iterable(found.values()):
             keys[position] = ""
+        present = set(keys)
         for name, ranks in self._spellings.items():
             if name not in self.own:
-                found[name] = next(filter(None, (_where(keys, rank) for rank in ranks)), [])
+                found[name] = next((_where(keys, rank) for rank in ranks if present & rank), [])
         missing = [
             f"{name} (named {quoted(self.own[name])})" if self.own.get(name) else name
             for name, column in self.columns.items()
@@ -146,7 +148,9 @@ class Schema:
 
     def _name_of(self, given: str) -> str:
         """In columns=, one of our columns may go by any of its common names."""
-        fits = [name for name, ranks in self._spellings.items() if _key(given) in chain(*ranks)]
+        fits = [
+            name for name, ranks in self._spellings.items() if _key(str(given)) in chain(*ranks)
+        ]
         if given not in self.columns and not fits:
             raise InputError(
                 f"columns= maps our names to yours, and {quoted(given)} is not one of"
@@ -182,8 +186,9 @@ def _where(cells: Sequence[str], wanted: set[str]) -> list[int]:
     return [position for position, cell in enumerate(cells) if cell in wanted]
 
 
+@lru_cache(4096)
 def _key(title: str) -> str:
     """The same for "Next State", "next_state" and "NextState", and blind to a unit in brackets."""
-    title = unicodedata.normalize("NFKC", str(title)[:200]).casefold()
+    title = unicodedata.normalize("NFKC", title[:200]).casefold()
     title = re.sub(r"(?<=.)[(\[].*[)\]]$", "", title)
     return re.sub(r"[^\w']|_", "", re.sub("[’′]", "'", title))

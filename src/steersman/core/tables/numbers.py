@@ -27,7 +27,7 @@ _TYPOGRAPHY = dict(
     )
 )
 _GROUPED = r"^[+-]?[1-9][0-9]{0,2}([, '][0-9]{3})+(\.[0-9]*)?$"
-_LIKE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+LIKE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
 def parse_numbers(
@@ -75,7 +75,7 @@ def typed_decimals(texts: pl.Series) -> Integers:
 
 def _may_group(texts: pl.DataFrame, separator: str) -> bool:
     """Whether a point might separate thousands, as it does not where commas separate cells."""
-    like = pl.any_horizontal(pl.all().str.contains(_LIKE_THOUSANDS).any())
+    like = pl.any_horizontal(pl.all().str.contains(LIKE_THOUSANDS).any())
     return separator != "," and bool(texts.select(like).item())
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from steersman.core.arrays import Floats, Integers, Mask, first
 from steersman.core.errors import InputError, listed, quoted
@@ -33,14 +34,22 @@ class Table:
         columns = {name: cells.column(at, name) for name, at in cells.positions.items()}
         self._frame = _trimmed(pl.DataFrame(columns))
         if self.header.matrix:
-            entries = [name for name in self.others if self._frame[name].dtype == pl.String]
-            self._frame = self._frame.with_columns(
-                self._frame[name].replace(_DASHES, None) for name in entries
-            )
+            entries = cs.by_name(self.others) & cs.string()
+            self._frame = self._frame.with_columns(pl.when(~entries.is_in(_DASHES)).then(entries))
         self._rows = np.arange(len(self._frame))
+        self.unused |= dict.fromkeys(self._untitled(), "(no title)")
         self.drop(self.empty(*self._frame.columns))
         if not len(self):
             raise InputError(f"{self.source}: has a header but no rows")
+
+    def _untitled(self) -> list[int]:
+        """The columns with cells but no title. A first one is only the numbers of the rows."""
+        blank = [at for at, title in enumerate(self.header.cells) if at and not title]
+        return [
+            at
+            for at in blank
+            if at not in self._positions.values() and self.unused_cells(at).count()
+        ]
 
     def __len__(self) -> int:
         return len(self._frame)
@@ -122,7 +131,8 @@ class Table:
             return np.full(len(self), default, np.float64)
         cells = self._frame[column] if missing else self.filled(column)
         if cells.dtype == pl.String:
-            cells = (self._numbers if self.is_numeric(column) else self._parsed([column]))[column]
+            parsed = self._numbers.get_column(column, default=None)
+            cells = self._parsed([column])[column] if parsed is None else parsed
         return cells.cast(float).to_numpy()
 
     def decimals(self, column: str) -> Integers:
@@ -190,4 +200,6 @@ def holds_numbers(cells: pl.Series) -> bool:
 
 
 def _trimmed(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    """With nulls for the blank cells."""
+    frame, text = frame.with_columns(pl.col(pl.String).str.strip_chars()), pl.col(pl.String)
+    return frame.with_columns(pl.when(text != "").then(text))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, Literal, NamedTuple
 from xml.etree.ElementTree import ParseError
 
 import fastexcel
@@ -24,7 +25,7 @@ from steersman.core.tables.cells import (
     uncalculated,
 )
 from steersman.core.tables.header import SEARCH_ROWS, Header, Schema
-from steersman.core.tables.numbers import exact_text
+from steersman.core.tables.numbers import LIKE_THOUSANDS, exact_text
 from steersman.core.tables.xlsx import Merged, Prepared, prepared
 
 _DAMAGED = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ParseError
@@ -83,7 +84,7 @@ def _choose(sheets: list[_Sheet], source: str) -> list[_Sheet]:
 
 
 def _is_a_part(sheet: _Sheet) -> bool:
-    """Whether its name can stand for a column that it lacks."""
+    """Whether its name can stand for its action."""
     plain = sheet.header.matrix and "action" not in sheet.header.found
     return plain and not re.fullmatch(_UNNAMED_SHEET, sheet.name)
 
@@ -95,15 +96,15 @@ def _cells(book: fastexcel.ExcelReader, sheet: _Sheet, schema: Schema, source: s
     if formula := _first_uncalculated(cell for row in searched for cell in row):
         raise InputError(f"{source}: {uncalculated(formula)}")
     positions = header.positions(f"{source}, row {above}")
-    floats = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+
+    @cache
+    def read_as(kind: Literal["float", "boolean"]) -> pl.DataFrame:
+        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind).to_polars()
 
     def column(position: int, name: str) -> pl.Series:
         text, kind = texts[:, position], schema.column(name)
         if name and kind.numeric:
-            # A number read as text is cut to nine decimals, and TRUE read as a number is 1.
-            number = pl.when(text.cast(pl.Float64, strict=False).is_not_null())
-            exact = exact_text(pl.lit(floats[:, position]))
-            text = pl.select(pl.coalesce(number.then(exact), text)).to_series()
+            text = _with_exact_numbers(text, lambda kind: read_as(kind)[:, position])
         spans = [span for span in merged if span.column == position and span.top >= above]
         return (text[_origins(spans, len(text))] if spans and kind.merges else text)[above:]
 
@@ -117,6 +118,15 @@ def _cells(book: fastexcel.ExcelReader, sheet: _Sheet, schema: Schema, source: s
         sheet=name,
         has_uncalculated=any(cells.str.starts_with(UNCALCULATED).any() for cells in texts),
     )
+
+
+def _with_exact_numbers(text: pl.Series, read_as: Callable[[Any], pl.Series]) -> pl.Series:
+    """A number read as text is cut to nine decimals, and TRUE read as a number is 1."""
+    number = text.cast(pl.Float64, strict=False).is_not_null()
+    if text.str.contains(LIKE_THOUSANDS).any():
+        number &= read_as("boolean").is_not_null()  # which only text is not, such as a typed 3.000
+    exact = exact_text(pl.lit(read_as("float")))
+    return pl.select(pl.coalesce(pl.when(number).then(exact), text)).to_series()
 
 
 def _first_uncalculated(cells: Iterable[str | None]) -> str:
