@@ -160,4 +160,4 @@ def test_a_name_that_the_system_dislikes_gets_one_line(command, name):
 
 def test_an_unused_column_of_a_policy_is_noted(command, write):
     policy = write("state,action,often\n0,cut,0.5\n1,cut,1\n2,cut,1\n")
-    assert "'often'" in command("evaluate", "forest", "--discount", 0.9, "--policy", policy).err
+    assert "'often'" in command("evaluate", "forest", "--discount", 0.9, "--policy", policy).out

@@ -124,6 +124,7 @@ def test_a_large_drn_file_is_read_in_parts(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["student", "grid-4x3", "gambler"])
+@pytest.mark.filterwarnings("ignore:.* does not hold")
 def test_storm_loads_what_we_write_and_agrees(tmp_path, name):
     stormpy = pytest.importorskip("stormpy")
     model = st.examples.named(name).with_labels(

@@ -71,6 +71,13 @@ def test_names_that_a_table_would_merge_are_refused(tmp_path, states):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_slip_made_later_in_a_saved_table_is_refused(tmp_path):
+    st.MRP([[0, 1], [1, 0]], [1, 2], states=["hold", "b"]).save(path := tmp_path / "m.csv")
+    path.write_text(path.read_text().replace("b,hold", "b,keep"))
+    with pytest.raises(st.InputError, match="line 3: state 'keep' has no rows"):
+        st.load(path)
+
+
 def test_a_cell_too_long_for_excel_is_refused(tmp_path):
     with pytest.raises(st.InputError, match=r"32,767 characters, and the state .* has 40,000"):
         st.MRP([[1]], [1], states=["x" * 40_000]).save(tmp_path / "m.xlsx")

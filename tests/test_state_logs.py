@@ -35,7 +35,16 @@ def text(titles="id,date,state", when=lambda day: day.date()):
     [
         *("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y %H:%M", "%Y-%m-%dT%H:%M:%S.000Z", "%Y%m%d"),
         *("%Y-%m-%d %H:%M:%S+01:00", "%m/%d/%Y %I:%M %p", "%b %Y", "%d-%b-%y", "%B %d, %Y"),
-        *("%Y-%m", "%m/%Y", "%Y-W%W", "%Y年%m月%d日", "%a %d %B %Y", "week %y%W"),
+        *(
+            "%Y-%m",
+            "%Y-%-m",
+            "%-m/%-d/%Y",
+            "%m/%Y",
+            "%Y-W%W",
+            "%Y年%m月%d日",
+            "%a %d %B %Y",
+            "week %y%W",
+        ),
     ],
 )
 def test_consecutive_rows_of_an_id_by_date_are_steps(write, form):
@@ -70,6 +79,11 @@ def test_other_kinds_of_table_and_of_time(write):
         check(st.estimate(table, terminal=ENDS))
     named = {"id": "who", "date": "when", "state": "what"}
     check(st.estimate(write(text("who,when,what")), terminal=ENDS, columns=named))
+
+
+def test_a_time_of_day_orders_the_rows_of_a_date(write):
+    log = "id,date,time,state\n1,2024-01-01,10:00,b\n1,2024-01-01,9:00,a\n1,2024-01-02,8:00,c\n"
+    assert st.estimate(write(log), terminal="c").transitions("a") == {"b": 1}
 
 
 def test_one_long_sequence(write):

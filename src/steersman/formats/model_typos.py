@@ -12,16 +12,16 @@ from steersman.core.errors import InputError, quoted
 from steersman.core.tables import Table
 from steersman.formats.outcomes import OutcomeList
 from steersman.formats.probabilities import MAX_GAP
-from steersman.formats.typos import Slip, could_be_a_word, slips
+from steersman.formats.typos import Slip, could_be_a_word, is_short, slips
 
 ESTABLISHED = 3  # a name that the rows of so many states agree on is no misspelling
 
 
 def refuse_typos(table: Table, outcomes: OutcomeList) -> None:
-    """A table that a program wrote gets the benefit of the doubt, and a note."""
+    """A table from before ours declared their names gets some benefit of the doubt, and a note."""
     for slip in suspect_states(outcomes, typed_once=table.header.matrix):
         typed, meant = (quoted(outcomes.states[s]) for s in slip[:2])
-        if slip.misspelt and _could_be_meant(outcomes, slip) and _is_as_we_write(table):
+        if slip.misspelt and _could_be_meant(outcomes, slip) and _is_an_old_save(table):
             table.note(f"took the states {typed} and {meant} to differ")
             continue
         left = outcomes.has_rows[slip.typed]
@@ -33,7 +33,7 @@ def refuse_typos(table: Table, outcomes: OutcomeList) -> None:
         )
     for slip in suspect_actions(outcomes):
         typed, meant = (quoted(outcomes.actions[a]) for a in slip[:2])
-        if _is_as_we_write(table):
+        if _is_an_old_save(table):
             table.note(f"took the actions {typed} and {meant} to differ")
             continue
         cure = "spell them less alike" if table.header.matrix else "add a row with only that action"
@@ -127,15 +127,14 @@ def _overfull(outcomes: OutcomeList, name: Integers, within: Integers, slip: Sli
 
 
 def _could_be_meant(outcomes: OutcomeList, slip: Slip) -> bool:
-    """Whether one of the two leads to the other, and both could be words or are both outcomes."""
-    s, other, _ = slip
-    names = str(outcomes.states[s]), str(outcomes.states[other])
-    words = could_be_a_word(*names) or could_be_a_word(*names[::-1])
-    return (words and _linked(outcomes, s, other)) or _share_a_pair(outcomes, s, other)
+    """Whether both could be words, or are outcomes of one step."""
+    typed, meant = (str(outcomes.states[s]) for s in slip[:2])
+    words = could_be_a_word(typed, meant) or could_be_a_word(meant, typed) or is_short(typed)
+    return words or _share_a_pair(outcomes, *slip[:2])
 
 
-def _is_as_we_write(table: Table) -> bool:
-    """Whether it has the titles of `Model.save`, and floats that no one typed."""
+def _is_an_old_save(table: Table) -> bool:
+    """Whether it has floats that no one typed, under the titles that version 0.1 saved."""
     titles = [title for title in table.header.cells if title not in ("action", "count")]
     paid = "cost" if "cost" in table else "reward"
     if titles != ["state", "next_state", "probability", paid]:

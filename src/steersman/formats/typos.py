@@ -131,7 +131,7 @@ def _close_pairs(shapes: pl.DataFrame) -> Iterator[tuple[int, int]]:
         for block in (suspects[at : at + _BLOCK] for at in range(0, len(suspects), _BLOCK)):
             low, high = max(block[0] - reach, 0), block[-1] + reach + 1
             queries = [texts[at] for at in block]
-            edits = cdist(queries, texts[low:high], scorer=OSA.distance, score_cutoff=1, dtype="i1")
+            edits = cdist(queries, texts[low:high], scorer=OSA.distance, score_cutoff=1)
             for i, j in np.argwhere(edits <= 1).tolist():
                 if block[i] != low + j:
                     yield index[block[i]], index[low + j]

@@ -217,8 +217,8 @@ class Model:
     def to_frame(self) -> pl.DataFrame:
         """The model as a table of outcomes, which `from_table` reads.
 
-        A column `terminated` marks the steps into terminal states, if there are any, and a column
-        `start_probability` holds the start, unless it is the default.
+        A column `terminated` marks the steps into terminal states, and `start_probability`
+        holds the start, unless it is the default.
         """
         from steersman.views.model_frame import model_frame
 

@@ -73,7 +73,7 @@ def _frame(model: Model, outcomes: OutcomeList) -> pl.DataFrame:
 
 
 def _about_states(model: Model, state: Integers, reached: Integers) -> dict[str, np.ndarray]:
-    ends = {"terminated": model.is_terminal[reached]} if model.is_terminal.any() else {}
+    ends = {"terminated": model.is_terminal[reached]}
     return ends | ({"start_probability": model.start[state]} if _has_a_start(model) else {})
 
 

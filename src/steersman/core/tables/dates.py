@@ -62,9 +62,10 @@ def _fits_any(times: pl.Series, form: str) -> bool:
 
 
 def _moments(date: pl.Series, time: pl.Series, form: str, times: list[str]) -> pl.Series:
-    text = date + " " + time if form else "2000 1 1" + date + "| " + time
-    parsed = [_parsed(text, f"{form or '%Y %m %d|'} {each}") for each in times]
-    moment = pl.coalesce(*parsed, pl.repeat(None, len(text), dtype=pl.Datetime("us")))
+    if "%d" not in form:  # a month stands for its first day, and a time alone for any day
+        date, form = (date + " 1", f"{form} %d") if form else (date + "|2000 1 1", "|%Y %m %d")
+    parsed = [_parsed(date + " " + time, f"{form} {each}") for each in times]
+    moment = pl.coalesce(*parsed, pl.repeat(None, len(date), dtype=pl.Datetime("us")))
     # %Y would take the 24 of 1/2/24 for a year in antiquity.
     return pl.select(pl.when(moment.dt.year() > 1000).then(moment)).to_series()
 
