@@ -75,11 +75,12 @@ class Policy(Mapping[Any, Any]):
         *,
         columns: Mapping[str, str] | None = None,
         sheet: str | None = None,
+        encoding: str | None = None,
     ) -> Policy:
-        """From a frame or a file. `columns` and `sheet` are as for `steersman.load`."""
+        """From a frame or a file. The other arguments are as for `steersman.load`."""
         from steersman.formats.policy_table import read_policy
 
-        return read_policy(mdp, table, columns, sheet)
+        return read_policy(mdp, table, columns, sheet, encoding)
 
     @classmethod
     def from_choices(

@@ -29,7 +29,7 @@ class Evidence:
         from steersman.bandits.live.logs import Decisions
 
         self.log = log = Decisions(source, **columns)
-        self.notes: list[str] = []
+        self.notes = list(log.notes)
         self.rows, self.arms = len(log.arm), self._arms(arms)
         self._places = {str(arm): place for place, arm in enumerate(self.arms)}
         self.arm = np.array([self.place(arm) for arm in log.chosen])[log.arm]
@@ -78,6 +78,7 @@ class Evidence:
             return list(range(checks.whole("arms", given, most=MAX_ARMS)))
         if arms := self.log.arms:
             return arms
+        self.log.refuse_typos()
         self.notes.append(f"took the arms to be the {len(self.log.chosen):,} that the log shows")
         self._ordered = all(str(arm).lstrip("-").isdecimal() for arm in self.log.chosen)
         return self.log.chosen
