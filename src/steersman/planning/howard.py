@@ -26,6 +26,7 @@ from steersman.planning.tolerance import NEGLIGIBLE, OVERFLOW, TOO_LARGE, TOO_LO
 
 PATIENCE = 50  # evaluations of one policy; each gains seven orders of magnitude or more
 MANY = 500  # rounds
+INDIFFERENCE = 32  # times the leeway: a lower bound need not chase the actions that tie so nearly
 ASTRAY = 0.01  # an upper bound that is this share above the lower is of no use
 
 
@@ -61,6 +62,10 @@ class Part:
         )
         self.improvement, self.solver = Improvement(Graph(self.model)), LinearSolver(self.model)
 
+    def own(self, chosen: Indices) -> Indices:
+        """A policy of the whole model, in this one's pairs."""
+        return np.append(np.uint32(0), chosen[self.states] - self.first_pair)
+
 
 @dataclass
 class PolicyIteration:
@@ -78,7 +83,8 @@ class PolicyIteration:
         for rounds in range(1, MANY + len(self.policy)):
             advantages, leeway = self._advantages()
             evaluated = (abs(own := advantages[self.policy[1:]]) <= leeway[self.policy[1:]]).all()
-            if evaluated and (advantages <= leeway).all():
+            margins = leeway * (1 if self.padding.share > 0 else INDIFFERENCE)
+            if evaluated and (advantages <= margins).all():
                 return
             yield (size := max(float(advantages.max()), -float(own.min())))
             if self._is_astray(began):
@@ -88,7 +94,7 @@ class PolicyIteration:
             before = self.policy.copy()
             # Among near ties, an error in the evaluation could choose a policy that hardly ends.
             if evaluated or not solver.is_exact:
-                self.policy[:] = self.part.improvement.greedy(before, advantages, leeway)
+                self.policy[:] = self.part.improvement.greedy(before, advantages, margins)
             idle = idle + 1 if np.array_equal(before, self.policy) else 0
             if idle and evaluated:  # a cycle gains, if only its padding
                 raise StalledError(TOO_LONG)
@@ -98,11 +104,15 @@ class PolicyIteration:
                 idle = 0
             if solver.is_exact and evaluated and self._leap(before, advantages):
                 advantages, leeway = self._advantages()
-            self._evaluate(advantages, leeway, idle)
+            self._evaluate(before, advantages, leeway, idle)
         raise StalledError(TOO_LONG if solver.is_exact else TOO_LARGE)
 
-    def take_greedy_policy(self) -> None:
-        self.policy[:] = self.part.improvement.greedy(self.policy, *self._advantages())
+    def choose_first_policy(self) -> None:
+        """With no costs, the sweeps so far have found real paths to reward, and can be followed."""
+        improvement = self.part.improvement
+        self.policy = improvement.heading_for_the_end()
+        if self.padding.share > 0 or self.part.model.rewards.min() >= 0:
+            self.policy = improvement.greedy(self.policy, *self._advantages())
 
     def restart(self) -> None:
         """Evaluate from 0, and then again for the padding, which depends on the values."""
@@ -119,8 +129,10 @@ class PolicyIteration:
         far = ASTRAY * abs(lower).max() + NEGLIGIBLE
         return self.padding.share > 0 and not abs(self._values - lower).max() <= far
 
-    def _evaluate(self, advantages: Floats, leeway: Floats, idle: int) -> None:
-        advantages[abs(advantages) <= leeway / 2] = 0.0  # so that ever smaller ones have their turn
+    def _evaluate(self, before: Indices, advantages: Floats, leeway: Floats, idle: int) -> None:
+        """It passes over what is settled, so that ever smaller residuals have their turn."""
+        kept = before[1:]
+        advantages[kept[abs(advantages[kept]) <= leeway[kept] / 2]] = 0.0
         self._add(x := self._correction(self.policy, advantages, idle))
         if self.part.solver.is_exact and (abs(x[0, 1:]) > 1e6 * abs(self._values)).any():
             self.restart()  # some value has lost its digits to cancellation

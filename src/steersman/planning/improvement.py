@@ -34,12 +34,12 @@ class Improvement:
             self._graph.head_for(self._end, costless, policy)
         return policy
 
-    def greedy(self, policy: Indices, advantages: Floats, leeway: Floats) -> Indices:
+    def greedy(self, policy: Indices, advantages: Floats, margins: Floats) -> Indices:
         """To switch costs a little, so that ties do not flicker."""
         if not self._graph.dynamics.has_choices:
             return policy
-        rewards, better = advantages - leeway / 16, policy.copy()
-        rewards[policy[1:]] = (advantages - leeway)[policy[1:]].clip(min=0)
+        rewards, better = advantages - margins / 16, policy.copy()
+        rewards[policy[1:]] = (advantages - margins)[policy[1:]].clip(min=0)
         _sweep(self._graph.dynamics, rewards, np.zeros(len(policy)), better)
         return self._ending(better, policy)
 

@@ -47,7 +47,8 @@ class PaddedSearch:
         self._problem, self._progress, self._start = problem, progress, start
         self._slow: dict[int, Part] = {}  # by their first block
         self.chosen = problem.dynamics.state_ptr[:-1].copy() if start is None else start.copy()
-        self.iterations = 0
+        self.iterations, self._changes = 0, np.empty(len(self.chosen))
+        self._is_long = extremes(np.diff(problem.blocks))[1] > LONG
 
     def lower(self, precision: Precision) -> Floats:
         """Also improves `chosen`. Raises StalledError if the search fails, as does `upper`."""
@@ -64,44 +65,45 @@ class PaddedSearch:
         least = ROOM * advantage_error(self._problem.rounding)
         share = max(precision.share, least)
         padding = Padding(side * share, side * precision.resolution, side * ROOM * TINY)
-        while (block := self._sweep(model, block, side * least, padding, v[0])) < len(blocks) - 1:
-            is_new, v = block not in self._slow, expansions.with_resolution(v, precision.resolution)
-            part = self._slow[block] = self._part(block) if is_new else self._slow[block]
-            policy = np.append(np.uint32(0), chosen[part.states] - part.first_pair)
-            if is_new and self._start is None:
-                policy = part.improvement.heading_for_the_end()
-            search = PolicyIteration(model, part, padding, v, policy)
-            if side < 0:
-                # With no costs, the sweeps from 0 have been finding real paths to reward.
-                if is_new and self._start is None and model.rewards.min() >= 0:
-                    search.take_greedy_policy()
-                search.restart()
-            for residual in search.rounds():
-                self.iterations += 1
-                self._progress.update(f"iteration {self.iterations:,}: residual {residual:.1e}")
-            chosen[part.states] = policy[1:] + part.first_pair
-            block = int(np.searchsorted(blocks, part.states.stop))
+        for known in [*sorted(self._slow), len(blocks) - 1]:
+            while (block := self._sweep(model, block, known, side * least, padding, v[0])) <= known:
+                if block == len(blocks) - 1:
+                    return v
+                v = expansions.with_resolution(v, precision.resolution)
+                block = self._iterate(model, block, known, padding, v, chosen)
         return v
 
-    def _sweep(self, model: Dynamics, first: int, least: float, padding: Padding, v: Floats) -> int:
-        """Returns the first block that is slow, or else the number of blocks."""
-        blocks = self._problem.blocks[: self._next_slow(first) + 1]
-        if first == len(blocks) - 1:
+    def _sweep(
+        self, model: Dynamics, first: int, stop: int, least: float, padding: Padding, v: Floats
+    ) -> int:
+        """Returns the first block that is slow, or else `stop`."""
+        if first >= stop:
             return first
+        blocks = self._problem.blocks[: stop + 1]
         self._progress.bar(int(blocks[first]), model.n_states, "states")
         self.iterations += 1
-        sweep = partial(_sweep_blocks, model, blocks, first, least, padding, v, np.empty(len(v)))
-        long = extremes(blocks[1:] - blocks[:-1])[1] > LONG
-        return interruptibly(sweep, self._progress.update) if long else sweep()
+        sweep = partial(_sweep_blocks, model, blocks, first, least, padding, v, self._changes)
+        return interruptibly(sweep, self._progress.update) if self._is_long else sweep()
 
-    def _next_slow(self, block: int) -> int:
-        later = (slow for slow in self._slow if slow >= block)
-        return min(later, default=len(self._problem.blocks) - 1)
-
-    def _part(self, block: int) -> Part:
-        blocks = self._problem.blocks
-        last = min(int(np.searchsorted(blocks, blocks[block] + BATCH)), self._next_slow(block))
-        return Part(self._problem.dynamics, slice(int(blocks[block]), int(blocks[last])))
+    def _iterate(
+        self, model: Dynamics, first: int, stop: int, padding: Padding, v: Floats, chosen: Indices
+    ) -> int:
+        """Policy iteration on a slow block and, up to `stop`, some after it. Returns the next."""
+        blocks, is_new = self._problem.blocks, first not in self._slow
+        if is_new:
+            last = min(int(np.searchsorted(blocks, blocks[first] + np.uint32(BATCH))), stop)
+            self._slow[first] = Part(model, slice(int(blocks[first]), int(blocks[last])))
+        part = self._slow[first]
+        search = PolicyIteration(model, part, padding, v, part.own(chosen))
+        if is_new and self._start is None:
+            search.choose_first_policy()
+        if padding.share < 0:
+            search.restart()
+        for residual in search.rounds():
+            self.iterations += 1
+            self._progress.update(f"iteration {self.iterations:,}: residual {residual:.1e}")
+        chosen[part.states] = search.policy[1:] + part.first_pair
+        return int(np.searchsorted(blocks, np.uint32(part.states.stop)))
 
 
 @inline
