@@ -14,10 +14,10 @@ THRESHOLD = 0.03  # the elimination leaves out paths less likely than this, at f
 
 
 class Evaluation:
-    def __init__(self, bellman: Bellman) -> None:
+    def __init__(self, bellman: Bellman, steps: int = STEPS) -> None:
         n = bellman.dynamics.n_states
         self._bellman, self._elimination, self._krylov = bellman, Elimination(n), Krylov(n)
-        self._threshold, self._max_steps = THRESHOLD if n > SMALL else 0.0, STEPS
+        self._threshold, self._max_steps = THRESHOLD if n > SMALL else 0.0, steps
         self._factored: Indices | None = None
 
     def solve(self, choices: Indices, b: Floats, final: float, idle: int) -> Floats:
@@ -40,7 +40,7 @@ class Evaluation:
         if transposed:
             steps = self._chain.spread, self._elimination.solve_transposed
         x, converged = self._krylov.solve(*steps, b, reduction, self._max_steps)
-        self._stale = not converged
+        self.converged, self._stale = converged, not converged
         if not converged:
             self._threshold, self._max_steps = self._threshold / 3, min(2 * self._max_steps, 2000)
         return x

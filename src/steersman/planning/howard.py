@@ -25,6 +25,7 @@ from steersman.planning.linear import LinearSolver
 from steersman.planning.tolerance import NEGLIGIBLE, OVERFLOW, TOO_LARGE, TOO_LONG
 
 PATIENCE = 50  # evaluations of one policy; each gains seven orders of magnitude or more
+LARGE = 2000  # states
 MANY = 500  # rounds
 INDIFFERENCE = 32  # times the leeway: a lower bound need not chase the actions that tie so nearly
 ASTRAY = 0.01  # an upper bound that is this share above the lower is of no use
@@ -60,7 +61,9 @@ class Part:
             model.row_of[: len(begin)],
             Rows._make(map(frozen, (*parts, NO_REWARDS))),
         )
-        self.improvement, self.solver = Improvement(Graph(self.model)), LinearSolver(self.model)
+        self.improvement = Improvement(Graph(self.model))
+        on_trial = len(state_ptr) > LARGE and bool(self.model.rewards.all())
+        self.solver = LinearSolver(self.model, on_trial=on_trial)
 
     def own(self, chosen: Indices) -> Indices:
         """A policy of the whole model, in this one's pairs."""

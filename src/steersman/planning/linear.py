@@ -14,6 +14,7 @@ from steersman.planning.multifrontal import Multifrontal
 WORK_PER_ENTRY = 5000  # multiply-adds of elimination that cost as much as the iteration would
 MOST_WORK = 1e12  # a few minutes
 SHARED = 6  # one order serves all policies, if they have at most so many times the outcomes of one
+TRIAL_STEPS, TRIAL_REDUCTION = 20, 1e-3
 REDUCTION = 1e-7  # of the residual, by iteration, once the policy has settled
 
 
@@ -23,11 +24,16 @@ def affordable(chain: Dynamics) -> float:
 
 
 class LinearSolver:
-    """Of one model. `follow` a policy, and then `solve` any number of times."""
+    """Of one model. `follow` a policy, and then `solve` any number of times.
 
-    def __init__(self, model: Dynamics, discount: float = 1.0) -> None:
+    Where the values are of one scale and the policy has a drift, iteration is quicker still. So
+    `on_trial`, it is used for as long as a few steps are enough.
+    """
+
+    def __init__(self, model: Dynamics, discount: float = 1.0, on_trial: bool = False) -> None:
         self._bellman, self._budget = Bellman(model, discount, 1.0), 0.0
         self._method: Multifrontal | Evaluation | None = None
+        self._trial = Evaluation(self._bellman, TRIAL_STEPS) if on_trial else None
         self._choices, self._leak = np.empty(0, np.uint32), 0.0
         self._covered = np.zeros(len(model.rewards), np.bool_)  # the pairs that the order allows
 
@@ -39,11 +45,16 @@ class LinearSolver:
         """`leak` is a further probability of ending at each step, too small for iteration to see."""
         changed = leak != self._leak or not np.array_equal(choices, self._choices)
         self._choices, self._leak = choices, leak
-        if changed and not isinstance(self._method, Evaluation):
+        if changed and not self._trial and not isinstance(self._method, Evaluation):
             self._factor()
 
     def solve(self, b: Floats, terms: int, idle: int = 0) -> Floats:
         """x, as expansions. Iteration gives only a rough one, and tries harder the more `idle`."""
+        if self._trial:
+            x = self._trial.solve(self._choices, b, TRIAL_REDUCTION, 0)
+            if self._trial.converged and terms == 1:
+                return x[None]
+            self._factor()
         if isinstance(self._method, Evaluation):
             return self._method.solve(self._choices, b, REDUCTION, idle)[None]
         assert self._method is not None
@@ -58,6 +69,7 @@ class LinearSolver:
         return self.is_exact
 
     def _factor(self) -> None:
+        self._trial = None
         model, chain = self._bellman.dynamics, self._bellman.following(self._choices)
         taken = (model.state_ptr[:-1] + self._choices)[~model.is_terminal]
         if not (self.is_exact and self._covered[taken].all()):

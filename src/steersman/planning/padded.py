@@ -48,6 +48,7 @@ class PaddedSearch:
         self._slow: dict[int, Part] = {}  # by their first block
         self.chosen = problem.dynamics.state_ptr[:-1].copy() if start is None else start.copy()
         self.iterations, self._changes = 0, np.empty(len(self.chosen))
+        self._has_costs = bool(problem.dynamics.rewards.min() < 0 == problem.worst_prize)
         self._is_long = extremes(np.diff(problem.blocks))[1] > LONG
 
     def lower(self, precision: Precision) -> Floats:
@@ -82,7 +83,8 @@ class PaddedSearch:
         blocks = self._problem.blocks[: stop + 1]
         self._progress.bar(int(blocks[first]), model.n_states, "states")
         self.iterations += 1
-        sweep = partial(_sweep_blocks, model, blocks, first, least, padding, v, self._changes)
+        estimates = padding.share < 0 and self._has_costs
+        sweep = partial(_sweep_blocks, model, blocks, first, least, padding, estimates, v, self._changes)
         return interruptibly(sweep, self._progress.update) if self._is_long else sweep()
 
     def _iterate(
@@ -140,6 +142,7 @@ def _sweep_blocks(
     first: int,
     least: float,
     padding: Padding,
+    estimates: bool,
     v: Floats,
     changes: Floats,
 ) -> int:
@@ -148,9 +151,30 @@ def _sweep_blocks(
         start, stop = signed(blocks[block]), signed(blocks[block + 1])
         if stop == start + 1:  # no cycle, so one backup is all it takes
             v[start] = _backup(model, start, v, least, padding.absolute)
-        elif not _converges(model, start, stop, padding, v, changes):
+            continue
+        if estimates:
+            _estimate(model, start, stop, v)
+        if not _converges(model, start, stop, padding, v, changes):
             return block
     return len(blocks) - 1
+
+
+@inline
+def _estimate(model: Dynamics, start: int, stop: int, v: Floats) -> None:
+    """A first sweep, in which to go to a later state counts as staying put.
+
+    From 0, a cycle would put its costs off for as many sweeps as they take to add up.
+    """
+    rows = model.rows
+    for s in range(np.uint64(start), np.uint64(stop)):
+        best = -np.inf
+        for pair in range(model.state_ptr[s], model.state_ptr[s + np.uint64(1)]):
+            q, known = model.rewards[pair], 0.0
+            for k in range(rows.begin[pair], rows.end[pair]):
+                p = rows.probabilities[k] * (rows.successors[k] < s)
+                q, known = q + p * v[rows.successors[k]], known + p
+            best = max(best, q / known) if known else best
+        v[s] = best if best > -np.inf else v[s - np.uint64(1)]
 
 
 @inline

@@ -26,7 +26,8 @@ from steersman.planning.tolerance import NEGLIGIBLE, ROUNDING, TOO_LONG, Bounds
 
 # Each serves policies that take up to about a millionth of 1/resolution steps.
 PRECISIONS = (
-    Precision(1e-11, 1e-22),
+    Precision(1e-11, 1e-11),
+    Precision(1e-12, 1e-22),
     Precision(0.0, 1e-30),
     Precision(0.0, 1e-60),
     Precision(0.0, 1e-140),
@@ -53,12 +54,12 @@ def tightening(problem: Reduction, progress: Progress, start: Indices | None) ->
             above = _upper(problem, search, precision, below)
         except StalledError as error:
             obstacle, above = str(error), None
-        if above is None and np.isfinite(bounds.lower).all():
+        if above is None and precision.resolution < FLAT and np.isfinite(bounds.lower).all():
             merged = _upper_without_plateaus(problem, precision, bounds, progress)
         upper = np.minimum(bounds.upper, merged if above is None else above)
         if above is not None and resolved:
             obstacle = ROUNDING
-        resolved = above is not None
+        resolved = above is not None and precision.resolution < FLAT
         last = obstacle == ROUNDING or precision == PRECISIONS[-1]
         bounds = bounds._replace(upper=upper, iterations=search.iterations)
         yield bounds._replace(obstacle=obstacle if last else None)
