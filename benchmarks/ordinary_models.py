@@ -9,7 +9,6 @@ values pass the range of float64.
 import multiprocessing
 import os
 import sys
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -22,36 +21,27 @@ import trials
 import steersman as st
 
 
-def run(seed):
-    model, results = ordinary.generate(seed), []
+def outcomes(seed):
+    model, found = ordinary.generate(seed), []
     for criterion in trials.CRITERIA:
-        kind, began = "passed", time.perf_counter()
+        kind = "passed"
         try:
             trials.attempt(model, criterion, seed)
         except (trials.FaultError, st.InputError) as fault:
             kind = getattr(fault, "kind", "refusal")
             print(f"{seed} {criterion.__name__} ({model.name}): {fault}", flush=True)
-        if time.perf_counter() - began > 8:
-            print(
-                "SLOW",
-                seed,
-                criterion.__name__,
-                model.name,
-                round(time.perf_counter() - began),
-                flush=True,
-            )
-        results.append((criterion.__name__, kind, time.perf_counter() - began))
-    return results
+        found.append((criterion.__name__, kind))
+    return found
 
 
 if __name__ == "__main__":
     count, first = map(int, [*sys.argv[1:], *["5000", "0"][len(sys.argv) - 1 :]])
-    counts, seconds = Counter(), Counter()
+    counts = Counter()
     with multiprocessing.get_context("spawn").Pool() as pool:
-        for results in pool.imap_unordered(run, range(first, first + count)):
-            for name, kind, elapsed in results:
-                counts[name, kind] += 1
-                seconds[name] += elapsed
+        for done, found in enumerate(pool.imap(outcomes, range(first, first + count)), 1):
+            counts.update(found)
+            if done % 100 == 0:
+                print(f"{done:,} of {count:,} models", file=sys.stderr, flush=True)
     for (name, kind), times in sorted(counts.items()):
-        print(f"{name:12}{kind:18}{times:6,}" + f"{seconds[name]:8.0f} s" * (kind == "passed"))
+        print(f"{name:12}{kind:18}{times:6,}")
     sys.exit(any(kind not in ("passed", "beyond float64") for _, kind in counts))
