@@ -1,8 +1,8 @@
 """An oracle in extended precision for the models of `ordinary`. It shares no code with the package.
 
-Every criterion is a discounted one: 1 − γ is 1e-2000 for a total or a gain. Policies are evaluated by
-elimination within the band, with no subtraction: in 120 digits where that is quick, and else in long
-doubles. The optimum is found by policy iteration, from the policy under test.
+Every criterion is a discounted one: 1 − γ is 1e-2000 for a total or a gain. Policies are evaluated
+by elimination within the band, with no subtraction: in 120 digits where that is quick, and else in
+long doubles. The optimum is found by policy iteration, from the policy under test.
 """
 
 import decimal

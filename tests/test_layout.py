@@ -4,7 +4,6 @@ import ast
 import subprocess
 import sys
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from types import FunctionType
 
@@ -35,23 +34,26 @@ HEIGHT = {folder: height for height, row in enumerate(LAYERS) for folder in row}
 
 
 def wrong_imports(source, folder):
-    """Lines that import from above or beside, other than to delegate in one line."""
+    """Lines that import from above or beside, other than lazily and to delegate in one line."""
     tree = ast.parse(source)
-    delegating = {
-        function.body[-2]
+    working = {
+        name.id
         for function in ast.walk(tree)
-        if isinstance(function, ast.FunctionDef) and len(function.body) in (2, 3)
-        if isinstance(function.body[-1], ast.Return)
+        if isinstance(function, ast.FunctionDef)
+        if len(function.body) > 1 + bool(ast.get_docstring(function))
+        for statement in function.body
+        for name in ast.walk(statement)
+        if isinstance(name, ast.Name)
     }
     for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom):
-            modules = [f"{'steersman' if node.level else node.module}.{a.name}" for a in node.names]
-        else:
-            modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        for package, target, *_ in (f"{module}.".split(".") for module in modules):
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        home = "steersman" if getattr(node, "level", 0) else getattr(node, "module", None)
+        for alias in node.names:
+            package, target, *_ = f"{f'{home}.' if home else ''}{alias.name}.".split(".")
             height = HEIGHT.get(target, HEIGHT["views"])  # the public names come from up to there
-            allowed = package != "steersman" or target == folder or height < HEIGHT[folder]
-            if not allowed and node not in delegating:
+            below = package != "steersman" or target == folder or height < HEIGHT[folder]
+            if not (below or (node.is_lazy and (alias.asname or alias.name) not in working)):
                 yield node.lineno
 
 
@@ -69,7 +71,7 @@ def test_imports_point_down(path):
         "from steersman import formats",
         "import steersman",
         "from ..views import summary",
-        "def f():\n    from steersman.views import summary\n    x = summary\n    return x",
+        "lazy from steersman.views import summary\ndef f():\n    x = summary\n    return x",
     ],
 )
 def test_a_wrong_import_is_noticed(source):
@@ -100,13 +102,12 @@ def test_every_public_name_has_a_docstring(thing):
             assert any(member.__doc__ for member in members), name
 
 
-def test_editors_see_every_lazy_name():
-    tree = ast.parse((PACKAGE / "__init__.py").read_text(encoding="utf-8"))
-    typed = next(node for node in tree.body if isinstance(node, ast.If)).body
-    homes = {alias.name: line.module for line in typed for alias in line.names}
-    assert sorted(homes) == sorted(st.__all__)
-    for name, home in homes.items():
-        assert getattr(import_module(home), name) is getattr(st, name)
+def test_a_solve_loads_no_library_for_tables_or_plots():
+    code = (
+        "import sys, steersman as st; print(st.solve(st.examples.gridworld(), 0.9));"
+        "assert not {'polars', 'matplotlib', 'networkx', 'jinja2'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
 
 
 def test_the_version_is_that_of_the_changelog(command):

@@ -6,8 +6,6 @@ The integral is taken in panels, each as wide as the nearest arm allows, with Ga
 nodes integrate each density to its F. A Beta is taken in log-odds, where it is smooth.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What a bandit environment is."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING, Any, Self
 

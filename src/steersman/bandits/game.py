@@ -1,7 +1,5 @@
 """The compiled loop of a simulation: one policy in one environment, run after run."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A policy played by hand, one decision at a time or in batches."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Iterable

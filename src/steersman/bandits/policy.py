@@ -1,7 +1,5 @@
 """What a bandit policy is, and the kinds that most policies are of."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -16,9 +14,7 @@ from steersman.core.compiled import Compiled, fresh
 from steersman.core.errors import InputError, quoted
 from steersman.core.exploration import best_action, epsilon_greedy, towards, weighted_action
 from steersman.core.jit import kernel
-
-if TYPE_CHECKING:
-    from steersman.bandits.player import Player
+lazy from steersman.bandits.player import Player
 
 BATCH = 10_000  # rows between chances for Ctrl-C
 
@@ -114,8 +110,6 @@ class Policy(Compiled):
 
     def start(self, arms: int, **options: Any) -> Player:
         """A new learner, to be played by hand. See `Player`."""
-        from steersman.bandits.player import Player
-
         return Player(self, arms, **options)
 
     def prepared(self, problem: Problem, where: str = "here") -> Self:

@@ -1,20 +1,18 @@
 """What a study finds, with its sampling error."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy import polars as pl
+lazy from matplotlib.axes import Axes
 
 from steersman.core.arrays import Floats, Integers
 from steersman.core.estimates import Estimate
 from steersman.core.shown import Shown
-
-if TYPE_CHECKING:
-    import polars as pl
-    from matplotlib.axes import Axes
+lazy from steersman.views.plots.curves import over_pulls, parameter_study, running_mean
+lazy from steersman.views.studies import all_curves_frame, curves_frame, ranking_frame, study_page
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,8 +65,6 @@ class Result(Shown):
 
     def to_frame(self) -> pl.DataFrame:
         """A row for each pull, with the curves and their standard errors."""
-        from steersman.views.studies import curves_frame
-
         return curves_frame(self)
 
     def plot(self, kind: str = "regret", ax: Axes | None = None) -> Axes:
@@ -101,20 +97,14 @@ class Comparison(Shown, Mapping[Any, Result]):
 
     def to_frame(self) -> pl.DataFrame:
         """A row for each policy, ranked, with means over the runs and their standard errors."""
-        from steersman.views.studies import ranking_frame
-
         return ranking_frame(self)
 
     def curves(self) -> pl.DataFrame:
         """A row for each policy and pull."""
-        from steersman.views.studies import all_curves_frame
-
         return all_curves_frame(self)
 
     def plot(self, kind: str = "regret", ax: Axes | None = None) -> Axes:
         """Draw "reward", "optimal" or "regret" over time, with 95% bands."""
-        from steersman.views.plots.curves import over_pulls
-
         return over_pulls(ax, self, kind)
 
     def __getitem__(self, name: Any) -> Result:
@@ -127,8 +117,6 @@ class Comparison(Shown, Mapping[Any, Result]):
         return len(self._results)
 
     def _page(self) -> Any:
-        from steersman.views.studies import study_page
-
         return study_page(self)
 
 
@@ -146,8 +134,6 @@ class Sweep(Comparison):
 
     def plot(self, kind: str = "reward", ax: Axes | None = None) -> Axes:
         """Draw each run's "reward", "optimal" or "regret" against the first parameter."""
-        from steersman.views.plots.curves import parameter_study
-
         return parameter_study(ax, self, kind)
 
 
@@ -166,6 +152,4 @@ class Run(NamedTuple):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the running mean reward."""
-        from steersman.views.plots.curves import running_mean
-
         return running_mean(ax, self)

@@ -4,8 +4,6 @@ The runs are cut into blocks that depend only on the study, and summed in order.
 the same to the last bit wherever each block was played.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Generator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
@@ -46,7 +44,7 @@ def run_games(
         return results
 
 
-def _blocks(game: Game, runs: int, pool: Executor, shown: Progress) -> Generator[Block, None, None]:
+def _blocks(game: Game, runs: int, pool: Executor, shown: Progress) -> Generator[Block]:
     work = game.horizon * (len(game.turn.scores) + 10) * (len(game.turn.context) + 1)
     size = max(1, min(max(-(-runs // BLOCKS), BLOCK_WORK // work), BLOCK_PULLS // game.horizon))
     job, queue = _Job(game), deque[Future[Block]]()

@@ -3,24 +3,20 @@
 The text is parsed, never run: it can hold only our classes' names and literal values.
 """
 
-from __future__ import annotations
-
 import ast
 import dataclasses
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 import steersman.bandits as bandits
 from steersman.core.compiled import Compiled
 from steersman.core.errors import InputError, listed, quoted
 
-T = TypeVar("T", bound=Compiled)
-
 MAX_LENGTH = 100_000
 _WORDS = {"true": True, "false": False, "none": None}
 
 
-def catalogue(kind: type[T]) -> dict[str, type[T]]:
+def catalogue[T: Compiled](kind: type[T]) -> dict[str, type[T]]:
     """The ready-made classes of a kind, by names such as "epsilon-greedy"."""
     public = [getattr(bandits, name) for name in bandits.__all__]
     classes = [cls for cls in public if isinstance(cls, type) and issubclass(cls, kind)]
@@ -31,7 +27,7 @@ def catalogue(kind: type[T]) -> dict[str, type[T]]:
     }
 
 
-def build(text: object, kind: type[T]) -> T:
+def build[T: Compiled](text: object, kind: type[T]) -> T:
     if not isinstance(text, str):
         raise InputError(f"a {kind.__name__.lower()} is written as text, not {quoted(text)}")
     return _call(_parsed(text), kind)
@@ -50,12 +46,12 @@ def _parsed(text: str) -> ast.expr:
     try:
         if len(text) <= MAX_LENGTH and text.count("(") + text.count("-") < 5000:
             return ast.parse(text.strip(), mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         pass
     raise InputError(f"cannot read {quoted(text)}; write it like ucb(c=2) or bernoulli([0.1, 0.3])")
 
 
-def _call(node: ast.expr, kind: type[T]) -> T:
+def _call[T: Compiled](node: ast.expr, kind: type[T]) -> T:
     name = ""
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub):  # a hyphen in the name
         name, node = ast.unparse(node.left) + "-", node.right
@@ -83,7 +79,7 @@ def _value(node: ast.expr) -> Any:
         return _WORDS[node.id.lower()]
     try:
         return ast.literal_eval(node)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return _call(node, Compiled)
 
 

@@ -1,7 +1,5 @@
 """`simulate`, `compare`, `sweep` and `play`."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,4 @@
-"""The verbs `play` and `compare`.
-
-The library is imported inside the functions, so that `--help` need not wait for it.
-"""
+"""The verbs `play` and `compare`."""
 
 import dataclasses
 import sys
@@ -11,16 +8,20 @@ from collections.abc import Iterator
 from contextlib import chdir
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Context, Option
+lazy from rich.live import Live
+lazy from rich.text import Text
 
 from steersman.cli.common import Json, Out, Plot, Report, Seed
 from steersman.cli.outputs import Outputs
 from steersman.core.errors import InputError, listed, quoted
-
-if TYPE_CHECKING:
-    from steersman.bandits import Comparison, Environment, Policy
+lazy from steersman import bandits
+lazy from steersman.bandits import Comparison, Environment, Policy, specs
+lazy from steersman.core import checks
+lazy from steersman.views import export, studies, text
+lazy from steersman.views.export import with_frames
 
 EVERY = 20  # pulls between tables
 LIVE_FRAMES, LIVE_SECONDS = 100, 2.0
@@ -44,11 +45,6 @@ def play(
     json: Json = False,
 ) -> None:
     """Watch one policy play one row of slot machines."""
-    from steersman import bandits
-    from steersman.bandits import specs
-    from steersman.core import checks
-    from steersman.views import studies, text
-
     outputs, live = Outputs({}, plot=plot), every is None and sys.stdout.isatty()
     every = checks.whole("every", EVERY if every is None else every)
     chosen = _changed(specs.build(policy, bandits.Policy), epsilon=epsilon, temperature=temperature)
@@ -56,8 +52,6 @@ def play(
     run = bandits.play(chosen, machines, horizon, seed=seed)
     outputs.picture(run.plot)
     if json:
-        from steersman.views.export import with_frames
-
         facts = {"policy": repr(chosen), "seed": seed, "means": run.means.tolist()}
         outputs.tell(with_frames(facts, pulls=studies.run_frame(run)))
     else:
@@ -93,8 +87,6 @@ def compare(
     json: Json = False,
 ) -> None:
     """Rank bandit policies over many runs, with intervals. --out writes their curves."""
-    from steersman.views import export
-
     given = {
         key: context.params[key] for key in STUDY_KEYS if context.params[key] not in (None, (), [])
     }
@@ -116,10 +108,7 @@ def compare(
     outputs.tell(as_json() if json else result)
 
 
-def _study(world: "Environment", policies: Any = (), sweep: Any = (), **size: Any) -> "Comparison":
-    from steersman import bandits
-    from steersman.bandits import specs
-
+def _study(world: Environment, policies: Any = (), sweep: Any = (), **size: Any) -> Comparison:
     if not isinstance(policies, dict):
         texts = policies if isinstance(policies, list | tuple) else [policies]
         policies = {str(text): text for text in texts}
@@ -138,11 +127,8 @@ def _study(world: "Environment", policies: Any = (), sweep: Any = (), **size: An
     return bandits.sweep(next(iter(named.values())), world, sweep, progress=True, **size)
 
 
-def _environment(text: Any, folder: Path) -> tuple["Environment", dict[str, Path]]:
+def _environment(text: Any, folder: Path) -> tuple[Environment, dict[str, Path]]:
     """Also returns the table that it read, if any."""
-    from steersman import bandits
-    from steersman.bandits import specs
-
     with chdir(folder):
         world = specs.build(text, bandits.Environment)
     source = getattr(world, "source", None)
@@ -161,7 +147,7 @@ def _study_file(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _changed(policy: "Policy", **flags: float | None) -> "Policy":
+def _changed(policy: Policy, **flags: float | None) -> Policy:
     changes: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
     for name in changes.keys() - vars(policy).keys():
         raise InputError(f"{policy} has no {name}, so takes no --{name}")
@@ -169,9 +155,6 @@ def _changed(policy: "Policy", **flags: float | None) -> "Policy":
 
 
 def _animate(frames: Iterator[str]) -> None:
-    from rich.live import Live
-    from rich.text import Text
-
     with Live(auto_refresh=False, vertical_overflow="crop") as live:
         for frame in frames:
             live.update(Text(frame), refresh=True)

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,9 +11,7 @@ import steersman as st
 from steersman.cli.common import Encoding, Json, Out, Plot, Report
 from steersman.core.errors import InputError, quoted
 from steersman.core.files import encoded
-
-if TYPE_CHECKING:
-    from steersman.models.base import Model
+lazy from steersman.models.base import Model
 
 Source = Annotated[
     str,
@@ -120,7 +118,7 @@ def given(flags: dict[str, Any], group: Callable[..., None]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None and value != []}
 
 
-def load(source: str, flags: dict[str, Any]) -> "Model":
+def load(source: str, flags: dict[str, Any]) -> Model:
     options = given(flags, reading)
     if not (Path(source).suffix or source.startswith("gym:") or Path(source).exists()):
         example = st.examples.named(source)

@@ -24,6 +24,11 @@ from steersman.cli.flags import (
 from steersman.cli.outputs import Outputs, unless_an_input
 from steersman.core.errors import InputError
 from steersman.core.files import encoded
+lazy from steersman.bandits import specs
+lazy from steersman.formats.logs import read_log
+lazy from steersman.learning import estimation, markov
+lazy from steersman.learning.prediction import METHODS
+lazy from steersman.views import export, learning, saving
 
 Episodes = Annotated[int, Option(help="How many episodes.")]
 Scheduled = Annotated[str | None, Option(help="A number, or such as 'linear-decay(1, 0.1)'.")]
@@ -41,8 +46,6 @@ def rollout(
     **flags: Any,
 ) -> None:
     """Draw episodes from a model under a policy, by default the uniform one. Prints CSV."""
-    from steersman.views import export
-
     outputs = Outputs({"model": model, "policy": policy, "start": flags["start"]}, out)
     options: dict[str, Any] = {"seed": seed, "reward": reward, "progress": True}
     loaded, followed = load(model, flags), encoded(policy or "uniform", flags["encoding"])
@@ -90,10 +93,6 @@ def estimate(
     json: Json = False,
 ) -> None:
     """Estimate a model from a log, and test whether its states are Markov."""
-    from steersman.formats.logs import read_log
-    from steersman.learning import estimation, markov
-    from steersman.views import export, learning, saving
-
     outputs = Outputs({"log": log}, plot=plot)
     if out:
         saving.suffix_of(unless_an_input(out, {"log": log}))
@@ -142,10 +141,6 @@ def learn(
     **flags: Any,
 ) -> None:
     """Learn a policy, or the values of one, from episodes alone."""
-    from steersman.bandits import specs
-    from steersman.learning.prediction import METHODS
-    from steersman.views import export
-
     outputs = Outputs({"model": model, "policy": policy, "start": flags["start"]}, out, plot)
     changed = given(flags, reading).keys() - {"encoding"}
     source = model if model.startswith("gym:") and not changed else load(model, flags)

@@ -2,17 +2,18 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+lazy import polars as pl
 
 from steersman.cli.common import Encoding, Json, Plot, Report, Seed, note
 from steersman.cli.outputs import Outputs
 from steersman.core.errors import InputError, listed, quoted
-
-if TYPE_CHECKING:
-    from steersman.bandits import Agent
+lazy from steersman import bandits
+lazy from steersman.bandits import Agent, specs
+lazy from steersman.views.export import with_frames
 
 live = typer.Typer(help="Run a bandit on live traffic, from a store.", rich_markup_mode=None)
 
@@ -38,9 +39,6 @@ def create(
     name: Name = "default",
 ) -> None:
     """Make an agent, unless the store has the same one."""
-    from steersman import bandits
-    from steersman.bandits import specs
-
     settings: dict[str, Any] = {"caps": _numbers(cap), "costs": _numbers(cost), "wait": wait}
     settings |= {"default": default if default == "worst" else specs.value(default)}
     settings |= {"budget": budget, "horizon": horizon, "seed": seed, "store": store, "name": name}
@@ -78,8 +76,6 @@ def status(
     json: Json = False,
 ) -> None:
     """Show each arm's pulls, mean, interval and chance of being best."""
-    from steersman.views.export import with_frames
-
     outputs = Outputs({"store": store}, plot=plot, report=report)
     with _opened(store, name) as agent:
         found = agent._status()
@@ -94,7 +90,6 @@ def export(
     name: Name = "default",
 ) -> None:
     """Write the log, or the agent's state."""
-    import polars as pl
 
     def log() -> pl.DataFrame:
         zoned = out.suffix.lower() != ".xlsx"  # which has no time zones
@@ -134,9 +129,6 @@ def assess(
     as_json: Json = False,
 ) -> None:
     """Estimate what another policy would have earned on a log."""
-    from steersman import bandits
-    from steersman.bandits import specs
-
     options: dict[str, Any] = {"arm": arm, "reward": reward, "probability": probability}
     options |= {"context": context or (), "sheet": sheet, "reward_range": reward_range}
     options |= {"arms": arms and _parsed(arms, "--arms"), "encoding": encoding}
@@ -161,9 +153,7 @@ def assess(
     outputs.tell(found)
 
 
-def _opened(store: str, name: str) -> "Agent":
-    from steersman.bandits import Agent
-
+def _opened(store: str, name: str) -> Agent:
     if "://" not in store and not Path(store).exists():
         raise InputError(f"{store}: there is no such store; make one with `steersman live create`")
     return Agent(store=store, name=name)
@@ -177,5 +167,5 @@ def _numbers(texts: list[str] | None) -> dict[str, Any]:
 def _parsed(text: str, what: str) -> Any:
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise InputError(f"{what} is not JSON: {quoted(text)}") from None

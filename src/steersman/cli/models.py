@@ -11,6 +11,7 @@ from steersman.cli.common import Plot, note
 from steersman.cli.flags import Discount, Minimize, Reward, Source, Until, load, reading, taking
 from steersman.cli.outputs import Outputs, unless_an_input
 from steersman.core.errors import InputError
+lazy from steersman.views import explanation, saving
 
 
 @taking(reading)
@@ -30,8 +31,6 @@ def explain(
     Given --discount or --until, the equation has the solved values filled in. --plot draws the
     transition graph or, with those, the state's backup diagram.
     """
-    from steersman.views import explanation
-
     outputs = Outputs({"model": model}, plot=plot)
     if plot and state is not None and discount is None and not until:
         raise InputError("a backup diagram needs values: give --discount or --until")
@@ -62,8 +61,6 @@ def convert(
     **flags: Any,
 ) -> None:
     """Write a model in another format. Only .npz holds all of it, and it loads fastest."""
-    from steersman.views import saving
-
     saving.suffix_of(unless_an_input(out, {"model": model, "start": flags["start"]}))
     loaded = load(model, flags)
     loaded = loaded if reward is None else loaded.with_reward(reward)

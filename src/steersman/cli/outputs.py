@@ -11,16 +11,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import polars as pl
 
 from steersman.cli.common import note
 from steersman.core.errors import InputError, printable
 from steersman.core.files import checked_suffix, file_and_sheet
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from steersman.core.shown import Shown
+lazy from steersman.core.shown import Shown
+lazy from steersman.views import export
+lazy from steersman.views.export import SUFFIXES
+lazy from steersman.views.page import PICTURES, REPORTS, write_plot
 
 ARGUMENTS = ContextVar[Sequence[str]]("ARGUMENTS")  # of the command, for a report to repeat
 
@@ -35,35 +36,27 @@ class Outputs:
         plot: Path | None = None,
         report: Path | None = None,
     ) -> None:
-        from steersman.views.page import PICTURES, REPORTS
-
         self._inputs, self._out, self._plot, self._report = inputs, out, plot, report
         self.notes: list[str] = []
         if out:  # Polars is slow to import, and some verbs need it for nothing else
-            from steersman.views.export import SUFFIXES
-
             checked_suffix(unless_an_input(out, inputs), SUFFIXES)
         for path, suffixes in (plot, PICTURES), (report, REPORTS):
             if path:
                 checked_suffix(unless_an_input(path, inputs), suffixes)
 
     def table(
-        self, frame: Callable[[], "pl.DataFrame"], as_json: Callable[[], bytes], what: str = ""
+        self, frame: Callable[[], pl.DataFrame], as_json: Callable[[], bytes], what: str = ""
     ) -> None:
         if self._out:
-            from steersman.views import export
-
             export.write(self._out, frame, as_json)
             self.notes.append(f"wrote {what} to {self._out}" if what else f"wrote {self._out}")
 
     def picture(self, *panels: Callable[..., object]) -> None:
-        from steersman.views.page import write_plot
-
         if self._plot:
             write_plot(panels, self._plot)
             self.notes.append(f"wrote {self._plot}")
 
-    def show(self, result: "Shown") -> None:
+    def show(self, result: Shown) -> None:
         """Its pictures, and its report."""
         if not (self._plot or self._report):
             return

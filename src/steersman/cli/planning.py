@@ -1,13 +1,11 @@
-"""The verbs `solve`, `evaluate` and `reach`.
-
-The library is imported inside the functions, so that `--help` need not wait for it.
-"""
+"""The verbs `solve`, `evaluate` and `reach`."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
+lazy import polars as pl
 
 import steersman as st
 from steersman.cli.flags import (
@@ -24,10 +22,12 @@ from steersman.cli.flags import (
 )
 from steersman.cli.outputs import Outputs
 from steersman.core.errors import InputError, NotConverged
-
-if TYPE_CHECKING:
-    from steersman.models.base import Model
-    from steersman.planning.contrast import Contrast
+lazy from steersman.models.base import Model
+lazy from steersman.models.policy import StepPolicy
+lazy from steersman.planning.contrast import Contrast
+lazy from steersman.views.export import to_json
+lazy from steersman.views.frames import with_later_steps
+lazy from steersman.views.page import PRINTED_ROWS
 
 
 @taking(criterion, answering, reading)
@@ -58,7 +58,7 @@ def evaluate(model: Source, policy: Policy = None, **flags: Any) -> None:
     """Find the values of a given policy, with proven bounds."""
     flags["policy"] = policy
 
-    def planner(loaded: Any, **keywords: Any) -> "st.Solution":
+    def planner(loaded: Any, **keywords: Any) -> st.Solution:
         if policy is None and loaded.actions:
             raise InputError("an MDP needs a --policy: uniform, or a table")
         return _planner(st.evaluate, flags)(loaded, policy=table(flags, "policy"), **keywords)
@@ -87,8 +87,8 @@ def reach(
 
 
 def _planner(
-    solver: Callable[..., "st.Solution"], flags: dict[str, Any]
-) -> Callable[..., "st.Solution"]:
+    solver: Callable[..., st.Solution], flags: dict[str, Any]
+) -> Callable[..., st.Solution]:
     keywords = given(flags | {"terminal_values": table(flags, "terminal_values")}, criterion)
     if keywords.pop("average"):
         for name in keywords.keys() - {"reward"}:
@@ -99,20 +99,18 @@ def _planner(
     return partial(solver, **keywords)
 
 
-def _cautiously(min_count: int, flags: dict[str, Any]) -> Callable[..., "st.Solution"]:
+def _cautiously(min_count: int, flags: dict[str, Any]) -> Callable[..., st.Solution]:
     if flags["average"] or given(flags, criterion).keys() != {"discount", "average"}:
         raise InputError("--cautious takes a --discount, and no other criterion")
 
-    def planner(model: Any, **keywords: Any) -> "st.Solution":
+    def planner(model: Any, **keywords: Any) -> st.Solution:
         policy = st.cautious_policy(model, flags["discount"], min_count, minimize=flags["minimize"])
         return st.evaluate(model, policy, flags["discount"], **keywords)
 
     return planner
 
 
-def _run(source: str, planner: Callable[..., "st.Solution"], flags: dict[str, Any]) -> None:
-    from steersman.views.export import to_json
-
+def _run(source: str, planner: Callable[..., st.Solution], flags: dict[str, Any]) -> None:
     inputs = {name: flags.get(name) for name in ("policy", "start", "terminal_values")}
     outputs = Outputs({"model": source} | inputs, flags["out"], flags["plot"], flags["report"])
     try:
@@ -121,17 +119,28 @@ def _run(source: str, planner: Callable[..., "st.Solution"], flags: dict[str, An
         outputs.tell(to_json(error.solution) if flags["json"] else error.solution)
         raise
     result, as_json = contrast or solution, partial(to_json, solution, contrast)
-    stochastic = flags.get("cautious") is not None  # which a table by state could not hold
-    frame = solution.q_frame if stochastic else result.to_frame
-    outputs.table(frame, as_json, f"{solution.model.n_states:,} states")
+    steps = (
+        f" at {solution.policy.horizon:,} steps" if isinstance(solution.policy, StepPolicy) else ""
+    )
+    frame = partial(_frame, solution, result.to_frame, flags)
+    outputs.table(frame, as_json, f"{solution.model.n_states:,} states{steps}")
     outputs.notes += _remarks(solution, flags)
     outputs.show(result)
     outputs.tell(as_json() if flags["json"] else result)
 
 
+def _frame(
+    solution: st.Solution, by_state: Callable[[], pl.DataFrame], flags: dict[str, Any]
+) -> pl.DataFrame:
+    """The table of `--out`, from which `--policy` can read the policy again."""
+    if isinstance(solution.policy, StepPolicy):
+        return with_later_steps(by_state(), solution.policy)
+    return by_state() if flags.get("cautious") is None else solution.q_frame()  # which draws lots
+
+
 def _solved(
-    model: "Model", planner: Callable[..., "st.Solution"], flags: dict[str, Any]
-) -> tuple["st.Solution", "Contrast | None"]:
+    model: Model, planner: Callable[..., st.Solution], flags: dict[str, Any]
+) -> tuple[st.Solution, Contrast | None]:
     keywords = {name: flags[name] for name in ("minimize", "tol", "rtol")} | {"progress": True}
     other = None
     if flags.get("against"):  # first, so that a slip in its table costs no solve
@@ -141,13 +150,9 @@ def _solved(
     return solution, None if other is None else solution.against(other)
 
 
-def _remarks(solution: "st.Solution", flags: dict[str, Any]) -> Iterator[str]:
-    from steersman.views.page import PRINTED_ROWS
-
+def _remarks(solution: st.Solution, flags: dict[str, Any]) -> Iterator[str]:
     if solution.model.n_states > PRINTED_ROWS and not (flags["json"] or flags["out"]):
         yield "--out FILE or --json gives every state"
-    if flags["out"]:
-        if solution.model.actions and solution.evaluated is None and flags.get("horizon"):
-            yield "its actions are those of the first step; with k steps left, use --horizon k"
-        if flags.get("epsilon") or flags.get("temperature"):
-            yield "its actions are the preferred ones; the policy also explores"
+    explores = flags.get("epsilon") or flags.get("temperature")
+    if flags["out"] and explores and not isinstance(solution.policy, StepPolicy):
+        yield "its actions are the preferred ones; the policy also explores"

@@ -1,22 +1,20 @@
 """The array types that kernels take, and the ways into them."""
 
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steersman.core.errors import InputError
 
-Floats: TypeAlias = NDArray[np.float64]
-Mask: TypeAlias = NDArray[np.bool_]
-Integers: TypeAlias = NDArray[np.integer[Any]]
+type Floats = NDArray[np.float64]
+type Mask = NDArray[np.bool_]
+type Integers = NDArray[np.integer[Any]]
 # Unsigned, so that compiled code need not test each index for Python's negative wrap-around.
-Indices: TypeAlias = NDArray[np.uint32]
-
-A = TypeVar("A", bound=NDArray[Any])
+type Indices = NDArray[np.uint32]
 
 
-def frozen(array: A) -> A:
+def frozen[A: NDArray[Any]](array: A) -> A:
     """A read-only view. Numba compiles once for read-only arrays and once for writable ones."""
     view = array.view()
     view.setflags(write=False)

@@ -4,14 +4,12 @@
 of memory. Kernels then use it as Python would, and copying that block resets or saves it.
 """
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 import inspect
 from collections.abc import Iterator
 from types import FunctionType
-from typing import Any, NamedTuple, TypeVar, dataclass_transform
+from typing import Any, NamedTuple, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +18,6 @@ from steersman.core.arrays import frozen
 from steersman.core.errors import quoted
 from steersman.core.fingerprints import is_library
 from steersman.core.native import bind
-
-C = TypeVar("C", bound="Compiled")
 
 
 @dataclass_transform()
@@ -58,7 +54,7 @@ class Compiled:
         vars(self).update(fields, **{name: frozen(fields[name]) for name in shared})
 
 
-def fresh(original: C) -> C:
+def fresh[C: "Compiled"](original: C) -> C:
     """A copy that `setup` may change. Our own parameters are checked again, as they can be set."""
     twin = copy.copy(original)
     for name, value in vars(original).items():
@@ -69,7 +65,7 @@ def fresh(original: C) -> C:
     return twin
 
 
-def live(original: C) -> tuple[C, NDArray[np.uint64]]:
+def live[C: "Compiled"](original: C) -> tuple[C, NDArray[np.uint64]]:
     """A copy that kernels accept, and its memory. In Python its numbers are arrays of one."""
     plan = _plan(original)
     memory = np.zeros(sum(map(_words, _changing(plan))), np.uint64)

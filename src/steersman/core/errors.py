@@ -1,7 +1,5 @@
 """The ways in which a call can fail, and how users' text goes into a message."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any

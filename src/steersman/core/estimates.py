@@ -1,9 +1,9 @@
 """A number found by sampling, with how sure it is."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
+
+lazy from scipy.special import stdtrit
 
 from steersman.core.arrays import Floats
 
@@ -37,6 +37,4 @@ class Estimate(NamedTuple):
 
 def t_quantile(samples: int | Floats) -> Any:
     """How many standard errors make half of Student's interval for a mean."""
-    from scipy.special import stdtrit
-
     return stdtrit(samples - 1, 1 - TAIL)

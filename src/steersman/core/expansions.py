@@ -24,8 +24,9 @@ def rounded(v: Floats, side: int) -> Floats:
     """The nearest floats that are surely below (−1) or above (1)."""
     if len(v) == 1:
         return v[0]  # type: ignore[no-any-return]
-    rest = abs(v[1:]).sum(0)
-    return np.where(rest > 0, np.nextafter(v[0] + side * 2 * rest, side * math.inf), v[0])
+    rest: Floats = abs(v[1:]).sum(0)
+    moved: Floats = np.nextafter(v[0] + side * 2 * rest, side * math.inf)
+    return np.where(rest > 0, moved, v[0])
 
 
 @inline
@@ -60,4 +61,4 @@ def add_all(v: Floats, start: int, x: Floats) -> None:
 
 def differences(v: Floats, others: Indices) -> Floats:
     """v[s] − v[others[s]], as floats."""
-    return (v - v.take(others, 1)).sum(0)  # type: ignore[no-any-return]
+    return (v - v.take(others, 1)).sum(0)

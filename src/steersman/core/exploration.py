@@ -4,16 +4,13 @@ A value of −inf, or a weight of 0, marks an action that is not available. Wher
 to choose, or a NaN, the choice is −1.
 """
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 from steersman.core.arrays import Floats
 from steersman.core.jit import inline
+lazy from steersman.core.streams import Random
 
-if TYPE_CHECKING:
-    from steersman.core.streams import Random
+type Stream = Random  # Numba reads the annotations, which would import it, but not this alias
 
 LOWEST = -1.7976931348623157e308  # the least finite float
 
@@ -25,7 +22,7 @@ def towards(estimate: float, target: float, step: float) -> float:
 
 
 @inline
-def best_action(q: Floats, rng: Random) -> int:
+def best_action(q: Floats, rng: Stream) -> int:
     """The argmax, with ties broken at random."""
     top, ties = LOWEST, 0
     for a in range(len(q)):
@@ -75,7 +72,7 @@ def softmax(q: Floats, temperature: float, chances: Floats) -> None:
 
 
 @inline
-def weighted_action(weights: Floats, total: float, rng: Random) -> int:
+def weighted_action(weights: Floats, total: float, rng: Stream) -> int:
     """An action with chance weight / total."""
     drawn, passed = rng.random() * total, 0.0
     for a in range(len(weights)):

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+lazy from xopen import xopen
+
 from steersman.core.errors import InputError, listed
 
 PACKED = r"(?:\.(?:gz|bz2|xz|zst|zip))?"  # what may follow a file's own suffix
@@ -69,8 +71,6 @@ def too_large(path: Path | str) -> InputError:
 
 
 def _opened(path: Path) -> IO[bytes]:
-    from xopen import xopen
-
     if path.suffix.lower() != ".zip":
         return xopen(path, "rb", threads=0)
     with zipfile.ZipFile(path) as archive:
@@ -97,8 +97,6 @@ def unpacked_name(path: Path) -> Path:
 
 def packing(stream: IO[bytes], path: Path) -> AbstractContextManager[IO[bytes]]:
     """Compresses what is written, if the name of the file asks for that."""
-    from xopen import xopen
-
     kind = path.suffix.lower()[1:]
     if kind == "zip":
         raise InputError(f"{path}: to compress, end the name in .gz, .bz2, .xz or .zst")

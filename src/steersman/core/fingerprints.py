@@ -1,7 +1,5 @@
 """Hashes of users' code, so that an edit is never hidden by the cache of compiled code."""
 
-from __future__ import annotations
-
 import dis
 import hashlib
 import inspect
@@ -9,7 +7,7 @@ import secrets
 from collections.abc import Iterator
 from enum import Enum, EnumType
 from operator import attrgetter
-from types import CodeType, EllipsisType, FunctionType, ModuleType
+from types import CodeType, EllipsisType, FunctionType, LazyImportType, ModuleType
 from typing import Any
 
 import numba
@@ -89,7 +87,7 @@ def _parts(value: Any) -> list[Any] | None:
         return [len(value), *getattr(value, "_fields", ()), *value]
     if isinstance(value, set | frozenset):
         return [len(value), *sorted(value, key=repr)]
-    if isinstance(value, slice | range):  # from Python 3.14, x[0:1] holds a constant slice
+    if isinstance(value, slice | range):  # x[0:1] holds a constant slice
         return [value.start, value.stop, value.step]
     if isinstance(value, CodeType):
         return list(_CODE_PARTS(value))
@@ -102,7 +100,7 @@ def _used_values(function: FunctionType, code: CodeType) -> Iterator[Any]:
     """What each outside name stands for, and each attribute of one, as in `settings.BONUS`."""
     outer, value = outer_values(function), None
     for step in dis.get_instructions(code):
-        if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and value is not None:
+        if step.opname == "LOAD_ATTR" and value is not None:
             value = getattr(value, step.argval, None)
         elif step.opname != "EXTENDED_ARG":
             value = outer.get(step.argval) if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") else None
@@ -110,7 +108,9 @@ def _used_values(function: FunctionType, code: CodeType) -> Iterator[Any]:
             yield step.offset, value
         if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in LIBRARIES:
             named = sorted(names(code) & vars(value).keys())  # it may go under another name
-            yield from ((name, vars(value)[name]) for name in named if value.__name__ != "random")
+            yield from (
+                (name, getattr(value, name)) for name in named if value.__name__ != "random"
+            )
         if isinstance(step.argval, CodeType):
             yield from _used_values(function, step.argval)
 
@@ -152,8 +152,13 @@ def outer_values(function: FunctionType) -> dict[str, Any]:
     """The globals and the enclosing variables that a function names."""
     code, known = function.__code__, function.__globals__
     enclosing = zip(code.co_freevars, function.__closure__ or (), strict=True)
-    values = {name: known[name] for name in sorted(names(code)) if name in known}
+    values = {name: _imported(known[name]) for name in sorted(names(code)) if name in known}
     return values | {name: cell.cell_contents for name, cell in enclosing}
+
+
+def _imported(value: Any) -> Any:
+    """A `lazy import` waits for Python to use its name, which compiled code never does."""
+    return value.resolve() if isinstance(value, LazyImportType) else value
 
 
 def names(code: CodeType) -> set[str]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -14,14 +14,12 @@ from numba.extending import intrinsic
 
 from steersman.core.cache import KernelCache
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 # Counting references to arrays can cost several times the arithmetic. Without it nothing can be
 # allocated, so the caller provides all memory.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function on first use, with IEEE arithmetic, to run without the GIL.
 
     Kernels check no bounds, so validate before entering one. They return only scalars.
@@ -31,7 +29,7 @@ def kernel(function: F) -> F:
     return cast(F, compiled)
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """Compile a helper into each kernel that calls it. It must not be called from Python."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": _Deferring}
     return cast(F, numba.njit(function, **_OPTIONS, **options))

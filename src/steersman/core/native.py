@@ -4,8 +4,6 @@ The type holds only a name, with a hash of the code and of the fields. So kernel
 and cached for each version of each class, and the cache never refers to a user's module.
 """
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import inspect

@@ -1,12 +1,9 @@
 """A line on standard error that says how a long job is going."""
 
-from __future__ import annotations
-
 import time
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from rich.live import Live
+lazy from rich.console import Console
+lazy from rich.live import Live
 
 QUIET_SECONDS = 1.0  # a job that ends sooner says nothing
 LIVE_SECONDS = 0.2  # between updates of a terminal or a notebook
@@ -44,9 +41,6 @@ class Progress:
 
     def _show(self, line: str) -> float:
         """Returns how long to wait before showing another."""
-        from rich.console import Console
-        from rich.live import Live
-
         console = Console(stderr=True, markup=False, highlight=False)
         if not (console.is_terminal or console.is_jupyter):
             if self._wanted:

@@ -1,12 +1,10 @@
 """Numbers that change as learning goes on, such as ε or a temperature."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from steersman.core import checks
 from steersman.core.compiled import Compiled
@@ -19,7 +17,7 @@ class Schedule(Compiled):
         raise NotImplementedError
 
 
-Scheduled: TypeAlias = float | Schedule | Callable[[int], float]
+type Scheduled = float | Schedule | Callable[[int], float]
 
 
 class _Constant(Schedule):

@@ -11,17 +11,17 @@ import time
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from queue import Empty, SimpleQueue
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
+lazy import polars as pl
 
 from steersman.core.arrays import Integers
 from steersman.core.cpus import usable_cpus
 from steersman.core.errors import InputError
 
-T = TypeVar("T")
-Shares: TypeAlias = Sequence[tuple[int, int]]
-_Job: TypeAlias = tuple[Callable[[], Any], SimpleQueue[Any]]
+type Shares = Sequence[tuple[int, int]]
+type _Job = tuple[Callable[[], Any], SimpleQueue[Any]]
 
 WORK_PER_THREAD = 150_000  # multiply-adds; waking a thread for fewer costs more than it saves
 POLARS_WAIT, POLARS_WAITS = 2.0, 30  # seconds, and how many times
@@ -53,7 +53,7 @@ def shares(ptr: Integers, work: int = 0) -> Shares:
     return list(pairwise([0, *marks, len(ptr) - 1]))
 
 
-def in_parallel(function: Callable[..., T], parts: Shares, *args: object) -> list[T]:
+def in_parallel[T](function: Callable[..., T], parts: Shares, *args: object) -> list[T]:
     """`function(*args, start, stop)` for each share, the first of them on this thread."""
     if len(parts) == 1:
         return [function(*args, *parts[0])]
@@ -63,7 +63,7 @@ def in_parallel(function: Callable[..., T], parts: Shares, *args: object) -> lis
     return [function(*args, *parts[0]), *(_result(reply.get()) for reply in replies)]
 
 
-def interruptibly(call: Callable[[], T], while_waiting: Callable[[], None]) -> T:
+def interruptibly[T](call: Callable[[], T], while_waiting: Callable[[], None]) -> T:
     """Run a long call into a compiled library on the side, so that Ctrl-C still gets through."""
     reply: SimpleQueue[Any] = SimpleQueue()
     threading.Thread(target=_answer, args=(call, reply), daemon=True).start()
@@ -95,7 +95,6 @@ def before_using_polars() -> None:
 @functools.cache
 def _try_polars(process: int) -> threading.Event:
     """Give its threads a trivial job, once in each process."""
-    import polars as pl
 
     def job() -> None:
         try:

@@ -1,7 +1,5 @@
 """Compiling users' plain Python: safely, and with errors to read."""
 
-from __future__ import annotations
-
 import inspect
 import random
 import re
@@ -71,7 +69,7 @@ def _with_helpers(function: FunctionType, done: dict[FunctionType, Any]) -> Any:
                 return modules[value]
             modules[value] = module = ModuleType(value.__name__)
             named = names(function.__code__) & vars(value).keys()
-            vars(module).update({name: usable(vars(value)[name]) for name in named})
+            vars(module).update({name: usable(getattr(value, name)) for name in named})
             return module
         if isinstance(value, list) and all(isinstance(item, int | float) for item in value):
             return np.array(value)

@@ -1,7 +1,5 @@
 """Tables that make bandit problems: rewards for each arm, and rows with labels."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

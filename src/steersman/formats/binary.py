@@ -4,8 +4,6 @@ A member `about` holds JSON with the version, the names and the other facts. Not
 and all is checked on the way in, since kernels check no bounds.
 """
 
-from __future__ import annotations
-
 import json
 import zipfile
 from pathlib import Path

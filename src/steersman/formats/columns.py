@@ -1,7 +1,5 @@
 """The columns of model, policy and start tables, and the names that people give them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from steersman.core.arrays import Integers

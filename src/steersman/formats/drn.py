@@ -4,8 +4,6 @@ A compiled pass cuts the lines up. What follows the number on a line repeats a g
 such text is kept once, and understood once.
 """
 
-from __future__ import annotations
-
 import re
 from itertools import pairwise
 from typing import Any

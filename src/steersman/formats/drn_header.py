@@ -1,7 +1,5 @@
 """The header of a DRN file, and the marks that we add to the format."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

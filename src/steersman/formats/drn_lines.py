@@ -1,7 +1,5 @@
 """Cutting the body of a DRN file into states, actions and transitions."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

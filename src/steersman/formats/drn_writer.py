@@ -1,7 +1,5 @@
 """Writing Storm's explicit format, DRN."""
 
-from __future__ import annotations
-
 import re
 from typing import IO
 

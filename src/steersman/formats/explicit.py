@@ -1,7 +1,5 @@
 """What the model checkers' formats share: numbers, action names, and the finished model."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace

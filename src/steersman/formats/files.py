@@ -1,7 +1,5 @@
 """`load`: a model from any file that we can read."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
@@ -12,6 +10,8 @@ from steersman.core.errors import InputError
 from steersman.core.files import encoded, read_bytes, unpacked_name
 from steersman.core.threads import before_using_polars
 from steersman.models.model import MDP, MRP
+lazy from steersman.formats import drn, tra
+lazy from steersman.formats.binary import read_binary
 
 _OTHER_FORMATS = {
     suffix: name
@@ -102,11 +102,7 @@ def _read(kind: str, given: Any, file: Path, terminal: Iterable[Hashable]) -> MD
     if kind == "gym":
         return MDP.from_gymnasium(given.removeprefix("gym:") if isinstance(given, str) else given)
     if kind == ".npz":
-        from steersman.formats.binary import read_binary
-
         return read_binary(file)
-    from steersman.formats import drn, tra
-
     before_using_polars()
     if kind == ".tra":
         return tra.read_tra(file, terminal)

@@ -1,12 +1,10 @@
 """Gymnasium's tables as models, and models as Gymnasium's environments."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +36,7 @@ _TRANSPARENT = (
     gymnasium.wrappers.TimeLimit,
 )
 _DYNAMICS = "step", "reset"
-_Keep: TypeAlias = Callable[[int, int], bool]
+type _Keep = Callable[[int, int], bool]
 
 
 def read_environment(env: Any, trust_table: bool = False, keep: _Keep = lambda s, a: True) -> MDP:
@@ -109,7 +107,7 @@ def _outcomes(table: Any, keep: _Keep) -> np.ndarray:
             for outcome in outcomes
         ]
         return np.array(rows, float).reshape(len(rows) or -2, 6).T
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise InputError(
             "P[s][a] must list (probability, next state, reward, terminated), for s from 0"
         ) from None

@@ -1,7 +1,5 @@
 """Which episode each row of a log belongs to, and in what order its rows came."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 

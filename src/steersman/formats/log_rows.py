@@ -1,7 +1,5 @@
 """The rows of a log in order, and what becomes of those that have no next state."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Slips in the names of a log. Each would make a state or an action of its own."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Logs with a row for each step, or for each state that an episode was in."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """One transition matrix, told apart from the rewards, totals and remarks around it."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

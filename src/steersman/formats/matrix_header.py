@@ -1,7 +1,5 @@
 """Whether a table is a transition matrix: its titles are then states, as its row labels are."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

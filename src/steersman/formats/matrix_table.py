@@ -1,7 +1,5 @@
 """Tables that are transition matrices: a row for each state, and the next states across the top."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from steersman.core.arrays import Integers

@@ -1,7 +1,5 @@
 """Models from tables, in either layout."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any

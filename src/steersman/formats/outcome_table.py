@@ -1,7 +1,5 @@
 """Tables with a row for each outcome."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Hashable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A model as a table lists it, whatever the layout of the table."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property

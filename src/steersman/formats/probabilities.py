@@ -1,7 +1,5 @@
 """Probabilities as tables hold them: rounded to a few digits, or in percent."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

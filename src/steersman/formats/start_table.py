@@ -1,7 +1,5 @@
 """Start distributions from tables: state, probability."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What the words in the title of a column suggest that it holds."""
 
-from __future__ import annotations
-
 import re
 
 

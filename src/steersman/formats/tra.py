@@ -1,7 +1,5 @@
 """The explicit files of PRISM and of Storm: model.tra, with its labels and rewards beside it."""
 
-from __future__ import annotations
-
 import re
 from functools import cached_property
 from pathlib import Path

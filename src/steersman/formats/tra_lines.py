@@ -1,7 +1,5 @@
 """The lines of one of the explicit files of PRISM or Storm, and the files beside it."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

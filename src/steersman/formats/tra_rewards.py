@@ -1,7 +1,5 @@
 """Finding and reading the reward files of a .tra model."""
 
-from __future__ import annotations
-
 import re
 from itertools import count, takewhile
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Which names look like slips for which others, by their spelling alone."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -9,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+lazy from rapidfuzz.distance import OSA, Postfix, Prefix
+lazy from rapidfuzz.process import cdist, extract
 
 from steersman.core.arrays import Mask, first
 from steersman.core.errors import quoted
@@ -120,9 +120,6 @@ def _close_pairs(shapes: pl.DataFrame) -> Iterator[tuple[int, int]]:
     """
     if len(shapes) < 2:
         return
-    from rapidfuzz.distance import OSA
-    from rapidfuzz.process import cdist
-
     reach = max(_BLOCK, _COMPARISONS // (2 * max(int(shapes["suspect"].sum()), 1)))
     for key in [pl.col("text"), pl.col("text").str.reverse()][: 1 + (reach < len(shapes))]:
         ordered = shapes.with_row_index().sort(key)
@@ -139,8 +136,6 @@ def _close_pairs(shapes: pl.DataFrame) -> Iterator[tuple[int, int]]:
 
 def _changed_word(typed: str, meant: str) -> str | None:
     """The word of `meant` in which the two differ, or None if that is no slip."""
-    from rapidfuzz.distance import Postfix, Prefix
-
     begin = Prefix.similarity(typed, meant)
     tail = Postfix.similarity(typed[begin:], meant[begin:])
     end = len(meant) - tail
@@ -175,8 +170,6 @@ def _with_the_same_numbers(frame: pl.DataFrame, links: pl.DataFrame) -> pl.DataF
 
 def _is_in_a_series(word: str, vocabulary: list[str]) -> bool:
     """Whether it is one of three words that are each an edit from the next, such as H, HH, HHT."""
-    from rapidfuzz.distance import OSA
-    from rapidfuzz.process import extract
 
     def near(word: str) -> set[str]:
         found = extract(word, vocabulary, scorer=OSA.distance, score_cutoff=1, limit=3)

@@ -1,7 +1,5 @@
 """Which column of a table holds the rewards, and whether an unused one could change the answer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import polars as pl

@@ -1,7 +1,5 @@
 """Values of states from tables: state, value."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

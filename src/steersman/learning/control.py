@@ -4,8 +4,6 @@ Each moves q(s, a) towards a target. Where an episode was cut off rather than en
 counts what is expected of the state that it had reached.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

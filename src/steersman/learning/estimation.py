@@ -1,7 +1,5 @@
 """A model from a log, and a policy that does not trust it too far."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -150,7 +148,7 @@ def cautious_policy(
         with np.errstate(invalid="ignore"):
             shares = np.where(trusted & (policy.weights > 0), policy.probabilities * q, 0)
             held = np.bincount(states, shares, mdp.n_states)[states[best]] / free[states[best]]
-            better = best[q[best] > held + 4 * solution.error_bound]
+            better = best[q[best] > held + 4 * solution.errors[states[best]]]
         if not len(better):
             break
         weights = np.where(trusted & np.isin(states, states[better]), 0.0, policy.probabilities)

@@ -3,14 +3,12 @@
 The model is only Python functions, so the backup is in Python too, and rounds outward.
 """
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from steersman.core import checks
 from steersman.core.errors import InputError, quoted
@@ -18,8 +16,8 @@ from steersman.core.rounding import TINY, UNIT
 from steersman.models.functions import Actions, Outcomes, actions_of, outcomes_of
 from steersman.models.rows import SUM_TOLERANCE
 
-Bound: TypeAlias = float | Callable[[Any], float]
-Edge: TypeAlias = tuple[float, "Move", "Node"]  # with its probability
+type Bound = float | Callable[[Any], float]
+type Edge = tuple[float, "Move", "Node"]  # with its probability
 
 
 @dataclass(slots=True, eq=False)

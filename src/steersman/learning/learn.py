@@ -1,7 +1,5 @@
 """`learn`: a policy from episodes alone."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,14 +1,14 @@
 """What `learn` gives."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import polars as pl
+lazy from matplotlib.axes import Axes
 
 from steersman.core.arrays import Floats, Integers, owners
 from steersman.core.estimates import Estimate
@@ -18,10 +18,8 @@ from steersman.models.model import MDP
 from steersman.models.policy import Policy
 from steersman.planning.solution import Solution
 from steersman.planning.solve import evaluate, solve
-
-if TYPE_CHECKING:
-    import polars as pl
-    from matplotlib.axes import Axes
+lazy from steersman.views.learning import learnt_frame, learnt_page
+lazy from steersman.views.plots.curves import learning_curve
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,20 +138,14 @@ class Learnt(Shown):
 
     def to_frame(self) -> pl.DataFrame:
         """A row for each pair: state, action, q, visits, and the policy's probability."""
-        from steersman.views.learning import learnt_frame
-
         return learnt_frame(self)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the learning curve, with its 95% band."""
-        from steersman.views.plots.curves import learning_curve
-
         return learning_curve(ax, self._episodes.rewards, self.method, self.minimize)
 
     def __repr__(self) -> str:
         return f"<Learnt by {self.method} from {len(self.curve):,} episodes>"
 
     def _page(self) -> Any:
-        from steersman.views.learning import learnt_page
-
         return learnt_page(self)

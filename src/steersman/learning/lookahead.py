@@ -5,8 +5,6 @@ it accounts for, and then backs both bounds up along its path. Where trials stal
 that pays nothing, the nearest promising states are expanded, and all that is known is solved.
 """
 
-from __future__ import annotations
-
 import math
 import random
 import time

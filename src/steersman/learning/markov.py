@@ -5,8 +5,6 @@ by that, and again after shuffling its outcomes among the steps with the same st
 history does not matter, shuffling does not either, however few the steps of each kind are.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+lazy from scipy.special import stdtr
 
 from steersman.core.arrays import Floats, Integers
 from steersman.core.compiled import live
@@ -114,8 +113,6 @@ def of_log(log: Log, seed: int) -> MarkovTest:
 
 def _p_value(totals: Floats) -> float:
     """The first total is the real one."""
-    from scipy.special import stdtr
-
     n, spread = len(totals) - 1, float(totals[1:].std(ddof=1))
     if n == SHUFFLES or spread <= 1e-9 * abs(totals[0]):
         return float(np.mean(totals >= totals[0] - 1e-9 * abs(totals[0])))

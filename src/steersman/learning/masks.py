@@ -1,7 +1,5 @@
 """What an environment has said of its actions, in info["action_mask"]."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,13 +1,13 @@
 """`predict`: the values of a given policy from episodes alone, with their intervals."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import polars as pl
+lazy from matplotlib.axes import Axes
 
 from steersman.core import checks
 from steersman.core.arrays import Floats, Integers, frozen
@@ -30,10 +30,8 @@ from steersman.learning.sources import (
     is_environment,
 )
 from steersman.models.names import Names
-
-if TYPE_CHECKING:
-    import polars as pl
-    from matplotlib.axes import Axes
+lazy from steersman.views.learning import prediction_frame, prediction_page
+lazy from steersman.views.plots.states import of_prediction
 
 METHODS = "first-visit", "every-visit", "td"
 RUNS = 10  # of TD, whose spread gives its interval
@@ -60,19 +58,13 @@ class Prediction(Shown):
 
     def to_frame(self) -> pl.DataFrame:
         """A row for each state: state, value, low, high, se, visits."""
-        from steersman.views.learning import prediction_frame
-
         return prediction_frame(self)
 
     def plot(self, ax: Axes | None = None, *, position: Any = None) -> Axes:
         """Draw the values with their intervals. `position` is as for `Solution.plot`."""
-        from steersman.views.plots.states import of_prediction
-
         return of_prediction(ax, self, position)
 
     def _page(self) -> Any:
-        from steersman.views.learning import prediction_page
-
         return prediction_page(self)
 
 

@@ -1,7 +1,5 @@
 """The rules that learn a policy's values (Sutton and Barto, sections 5.1 and 6.1)."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

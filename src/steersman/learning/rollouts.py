@@ -1,10 +1,9 @@
 """Episodes as a table, and their returns."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from steersman.core import checks
 from steersman.core.arrays import Floats, Integers
@@ -17,9 +16,8 @@ from steersman.learning.sampling import Simulator, followed, weights_of
 from steersman.models.base import Model
 from steersman.planning.chains import reachable
 from steersman.planning.graph import Graph
-
-if TYPE_CHECKING:
-    import polars as pl
+lazy from steersman.formats.logs import read_log
+lazy from steersman.views.frames import log_frame
 
 MAX_ROWS = 200_000_000
 FIRST_ROWS, MOST_ROWS = 1 << 14, 1 << 22  # drawn at once
@@ -77,8 +75,6 @@ def rollout(
 
 
 def _as_frame(model: Model, parts: list[tuple[Integers, Floats]], acts: bool) -> pl.DataFrame:
-    from steersman.views.frames import log_frame
-
     return log_frame(model, parts, acts)
 
 
@@ -115,8 +111,6 @@ def returns(log: Any, discount: float, horizon: int | None = None, **reading: An
     Its columns are episode, step, state, return, and cut_off: whether the log stopped before the
     return was complete. `columns=` and `sheet=` are as for `load`.
     """
-    from steersman.formats.logs import read_log
-
     discount = checks.fraction("discount", discount)
     window = MAX_ROWS if horizon is None else checks.whole("horizon", horizon)
     steps = read_log(log, **reading)

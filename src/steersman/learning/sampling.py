@@ -1,7 +1,5 @@
 """Drawing steps from a model, and actions from a policy, in compiled code."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

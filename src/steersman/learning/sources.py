@@ -4,13 +4,11 @@ A learner has `begin(state)`, which returns a pair, and `observe(reward, state, 
 learns from a step and returns the next pair. Both sources call just those.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import compress, product
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +23,7 @@ from steersman.learning.masks import ActionMasks
 from steersman.learning.sampling import Simulator
 from steersman.models.base import Model
 from steersman.models.names import Names
+lazy from steersman.formats.gym import known_masks, made, read_environment
 
 STEPS_AT_ONCE = 5_000_000  # between chances for Ctrl-C
 MAX_PAIRS = 50_000_000
@@ -112,15 +111,11 @@ class GymSource:
     @cached_property
     def available(self) -> Mask:
         """By state and action, what a policy may take, as the episodes have shown."""
-        from steersman.formats.gym import known_masks
-
         return self._masks.available(known_masks(self.env) if self._masks.given else None)
 
     @cached_property
     def model(self) -> Model | None:
         """If the environment has a table, and nothing changes what it means."""
-        from steersman.formats.gym import read_environment
-
         undecided = ~self._masks.seen & ~self.available.any(1)
 
         def keep(s: int, action: int) -> bool:
@@ -128,7 +123,7 @@ class GymSource:
 
         try:
             model = read_environment(self.env, keep=keep)
-        except (InputError, IndexError):  # it has no table, or none of these observations
+        except InputError, IndexError:  # it has no table, or none of these observations
             return None
         if self.states != range(model.n_states - 1):
             return None
@@ -191,7 +186,7 @@ class GymSource:
         return number
 
 
-Source: TypeAlias = ModelSource | GymSource
+type Source = ModelSource | GymSource
 
 
 def is_environment(source: object) -> bool:
@@ -201,8 +196,6 @@ def is_environment(source: object) -> bool:
 
 
 def environment(source: Any) -> Any:
-    from steersman.formats.gym import made
-
     return made(source[4:]) if isinstance(source, str) else source
 
 

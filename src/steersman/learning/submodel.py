@@ -4,8 +4,6 @@ In an end component that pays nothing, each state's upper bound rests on the nex
 backup can lower it. `solve` collapses such components.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from operator import attrgetter
 

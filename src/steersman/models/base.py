@@ -1,14 +1,15 @@
 """What Markov reward and decision processes share."""
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
+from typing import Any, NoReturn, Self
 
 import numpy as np
+lazy import polars as pl
+lazy from matplotlib.axes import Axes
+lazy from scipy.sparse import csr_array
 
 from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen, owners
 from steersman.core.checks import one_or_many
@@ -18,16 +19,15 @@ from steersman.models.dynamics import Dynamics, Rounding
 from steersman.models.names import Names
 from steersman.models.selection import selected
 from steersman.models.start import start_distribution
+lazy from steersman.formats.gym import ModelEnv
+lazy from steersman.formats.model_table import read_model
+lazy from steersman.models.model import MDP, MRP
+lazy from steersman.views.model_frame import model_frame
+lazy from steersman.views.plots.graphs import transition_graph
+lazy from steersman.views.saving import save
 
-if TYPE_CHECKING:
-    import polars as pl
-    from matplotlib.axes import Axes
-    from scipy.sparse import csr_array
-
-    from steersman.models.model import MDP, MRP
-
-Labels: TypeAlias = Iterable[Hashable]
-Joint: TypeAlias = dict[tuple[Any, float], float]
+type Labels = Iterable[Hashable]
+type Joint = dict[tuple[Any, float], float]
 
 
 class Model:
@@ -73,8 +73,6 @@ class Model:
         >>> Model.from_table(table).transitions("well")
         {'well': 0.9, 'ill': 0.1}
         """
-        from steersman.formats.model_table import read_model
-
         return read_model(table, columns, sheet, encoding, terminal, start)
 
     @classmethod
@@ -204,14 +202,10 @@ class Model:
 
         A `UserWarning` names whatever the file cannot hold, such as labels in a table.
         """
-        from steersman.views.saving import save
-
         return save(self, path)
 
     def to_gymnasium(self) -> Any:
         """The model as a Gymnasium environment, whose states and actions are their positions."""
-        from steersman.formats.gym import ModelEnv
-
         return ModelEnv(self)
 
     def to_frame(self) -> pl.DataFrame:
@@ -220,14 +214,10 @@ class Model:
         A column `terminated` marks the steps into terminal states, and `start_probability`
         holds the start, unless it is the default.
         """
-        from steersman.views.model_frame import model_frame
-
         return model_frame(self)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the transition graph or, of a large model, the part nearest to its start."""
-        from steersman.views.plots.graphs import transition_graph
-
         return transition_graph(ax, self)
 
     def pair_outcomes(self, pair: int) -> Joint:

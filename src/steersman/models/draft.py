@@ -1,11 +1,8 @@
 """A model as a builder hands it over, and the one validation that all builders share."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -30,7 +27,7 @@ from steersman.models.names import Names
 from steersman.models.rows import NO_REWARDS, ROW_ERROR, BadRowError, Rows, store
 
 MAX_TRANSITIONS = 2**31 - 1
-Outcomes: TypeAlias = tuple[Integers, Integers, Integers, Floats, Floats]
+type Outcomes = tuple[Integers, Integers, Integers, Floats, Floats]
 
 NO_ACTIONS = Names("action", ())
 

@@ -1,16 +1,12 @@
 """The arrays of a valid model, in the form that kernels take."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen, owners, pointers
 from steersman.models.rows import NO_REWARDS, Rows
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 class Rounding(NamedTuple):
@@ -93,8 +89,6 @@ class Dynamics(NamedTuple):
 
     def matrix(self, pairs: Integers | slice = slice(None)) -> csr_array:
         """A new sparse matrix p(s' | s, a), with a row for each of `pairs`."""
-        from scipy.sparse import csr_array
-
         rows = self.rows.take(self.row_of[pairs])
         ptr, outcomes = rows.outcomes()
         successors = rows.successors[outcomes].view(np.int32)

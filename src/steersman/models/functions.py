@@ -1,10 +1,8 @@
 """Models from functions, found by exploring from the start."""
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +10,8 @@ from steersman.core.errors import InputError, quoted
 from steersman.models.draft import Draft
 from steersman.models.names import Names
 
-Actions: TypeAlias = Callable[[Any], Iterable[Hashable]] | Iterable[Hashable]
-Outcomes: TypeAlias = Callable[[Any, Any], Iterable[tuple[float, Hashable, float]]]
+type Actions = Callable[[Any], Iterable[Hashable]] | Iterable[Hashable]
+type Outcomes = Callable[[Any, Any], Iterable[tuple[float, Hashable, float]]]
 
 MAX_STATES = 2_000_000
 TRANSITIONS_PER_STATE = 50  # with MAX_STATES, stops a function that never stops yielding
@@ -76,7 +74,7 @@ def outcomes_of(outcomes: Outcomes, state: Any, action: Any) -> Iterator[tuple[f
         try:
             p, successor, reward = outcome
             p, reward = float(p), float(reward)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 f"state {quoted(state)}, action {quoted(action)}: an outcome must be"
                 f" (probability, next state, reward), not {quoted(outcome)}"

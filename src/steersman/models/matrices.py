@@ -1,10 +1,8 @@
 """Models from dense and sparse arrays, in the layouts that other tools use."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -23,8 +21,8 @@ from steersman.core.errors import InputError, quoted
 from steersman.models.draft import NO_ACTIONS, Draft
 from steersman.models.names import Names, by_label, own_labels
 
-Given: TypeAlias = Iterable[Hashable] | None
-Layout: TypeAlias = Literal["action-first", "state-first"]
+type Given = Iterable[Hashable] | None
+type Layout = Literal["action-first", "state-first"]
 
 
 def of_pairs(P: Any, r: Any, state_ptr: Any, states: Given, actions: Given) -> Draft:

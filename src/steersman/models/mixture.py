@@ -1,9 +1,6 @@
 """The Markov reward process that an MDP becomes under a policy."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,9 +9,7 @@ from steersman.core.arrays import Floats, Indices, as_indices, frozen, pointers
 from steersman.core.rounding import MEAN_ERROR, UNIT, weighted_means
 from steersman.models.draft import NO_ACTIONS, Draft
 from steersman.models.dynamics import Dynamics
-
-if TYPE_CHECKING:
-    from steersman.models.policy import Policy
+lazy from steersman.models.policy import Policy
 
 
 def mixed_rows(model: Dynamics, chances: Floats, taken: Indices, ptr: Indices) -> csr_array:

@@ -1,13 +1,12 @@
 """Markov reward and decision processes."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+lazy import polars as pl
 
 from steersman.core.arrays import Floats, Indices, Integers
 from steersman.core.checks import one_or_many
@@ -16,11 +15,10 @@ from steersman.models.base import Joint, Labels, Model
 from steersman.models.draft import actions_of_pairs
 from steersman.models.functions import MAX_STATES, Actions, Outcomes, explore
 from steersman.models.policy import Policy
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from steersman.models.matrices import Layout
+lazy from steersman.formats.gym import read_environment
+lazy from steersman.models.matrices import Layout, of_arrays, of_chain, of_listed_pairs, of_pairs
+lazy from steersman.models.mixture import mixture
+lazy from steersman.views.model_frame import induced_frame
 
 
 class MRP(Model):
@@ -40,8 +38,6 @@ class MRP(Model):
         terminal: Labels = (),
         start: Any = None,
     ) -> None:
-        from steersman.models.matrices import of_chain
-
         self._adopt(of_chain(P, r, states), terminal, start)
 
     def outcomes(self, state: Hashable) -> Joint:
@@ -83,8 +79,6 @@ class MDP(Model):
         `r` has a reward for each row, or for each entry of `P`. Each state's actions are
         numbered from 0, or take their names from `actions` in order.
         """
-        from steersman.models.matrices import of_pairs
-
         return cls.from_draft(of_pairs(P, r, state_ptr, states, actions), terminal, start)
 
     @classmethod
@@ -107,8 +101,6 @@ class MDP(Model):
         `R` is R[s], R[s, a] or shaped as `P`; −inf marks an action that is not available.
         With `s_indices` and `a_indices`, as in QuantEcon, `P` and `R` have a row for each pair.
         """
-        from steersman.models.matrices import of_arrays, of_listed_pairs
-
         if s_indices is None and a_indices is None:
             draft = of_arrays(P, R, layout, states, actions)
         else:
@@ -147,8 +139,6 @@ class MDP(Model):
         >>> MDP.from_gymnasium("FrozenLake-v1").n_states
         17
         """
-        from steersman.formats.gym import read_environment
-
         return read_environment(env, trust_table)
 
     def under(self, policy: Any) -> MRP:
@@ -170,7 +160,7 @@ class MDP(Model):
         """Whether `states` and `pairs` are the same in both, in the same order."""
         names = (self.states, self.actions) == (other.states, other.actions)
         positions = [(x.dynamics.state_ptr, x.pair_actions) for x in (self, other)]
-        return names and all(map(np.array_equal, *positions))
+        return names and all(map(np.array_equal, *positions, strict=True))
 
     def actions_in(self, state: Hashable) -> tuple[Any, ...]:
         """A(s), the actions that are available in a state."""
@@ -215,16 +205,12 @@ class _Induced(MRP):
 
     @classmethod
     def of(cls, policy: Policy, start: Floats) -> Self:
-        from steersman.models.mixture import mixture
-
         model = cls.from_draft(mixture(policy))
         vars(model).update(_labels=policy.mdp._labels)
         vars(model).update(policy=policy, start=start, _start_notes=policy.mdp._start_notes)
         return model
 
     def to_frame(self) -> pl.DataFrame:
-        from steersman.views.model_frame import induced_frame
-
         return induced_frame(self, self.policy)
 
     def outcomes(self, state: Hashable) -> Joint:

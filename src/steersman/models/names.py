@@ -1,7 +1,5 @@
 """The names of a model's states or actions."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter
@@ -10,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from rapidfuzz import fuzz, process
 
 from steersman.core.errors import InputError, listed, quoted
 
@@ -60,8 +59,6 @@ class Names(Sequence[Any]):
         """The position of a name. Raises InputError if there is no such name."""
         if (position := self.find(name)) is not None:
             return position
-        from rapidfuzz import fuzz, process
-
         texts = [str(known).casefold() for known in self._names[:10_000]]
         wanted = str(name).casefold()[:200]
         close = process.extractOne(wanted, texts, scorer=fuzz.ratio, score_cutoff=60)

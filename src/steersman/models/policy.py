@@ -1,25 +1,22 @@
 """Policies π(a | s), from the ways in which users give them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from steersman.core import checks
 from steersman.core.arrays import Floats, Integers, as_floats, first, frozen, owners
 from steersman.core.errors import InputError, listed, quoted
 from steersman.models.rows import SUM_TOLERANCE
 from steersman.models.start import is_table
+lazy from steersman.formats.policy_table import read_policy
+lazy from steersman.models.model import MDP
+lazy from steersman.views.frames import pair_frame, plan_frame
 
-if TYPE_CHECKING:
-    import polars as pl
-
-    from steersman.models.model import MDP
-
-Change: TypeAlias = Callable[["Policy"], "Policy"]
+type Change = Callable[["Policy"], "Policy"]
 
 
 class Policy(Mapping[Any, Any]):
@@ -42,7 +39,8 @@ class Policy(Mapping[Any, Any]):
         - "uniform";
         - a mapping or a function from each state to an action, or to a mapping of their chances;
         - a list with an action for each state, or an array [states, actions] of chances;
-        - a frame or a file with the columns state, action and, if it draws lots, probability.
+        - a frame or a file with the columns state, action and, if it draws lots, probability;
+          and step, if it is a plan for a horizon.
 
         A state with only one action may be left out.
         """
@@ -78,8 +76,6 @@ class Policy(Mapping[Any, Any]):
         encoding: str | None = None,
     ) -> Policy:
         """From a frame or a file. The other arguments are as for `steersman.load`."""
-        from steersman.formats.policy_table import read_policy
-
         return read_policy(mdp, table, columns, sheet, encoding)
 
     @classmethod
@@ -144,8 +140,6 @@ class Policy(Mapping[Any, Any]):
 
     def to_frame(self) -> pl.DataFrame:
         """A row (state, action, probability) for each action that the policy may take."""
-        from steersman.views.frames import pair_frame
-
         return pair_frame(self.mdp, probability=self.probabilities).filter(self.weights > 0)
 
     def __getitem__(self, state: Any) -> Any:
@@ -195,9 +189,10 @@ class StepPolicy(Policy):
         )
 
     def to_frame(self) -> pl.DataFrame:
-        """A row (step, state, action, probability) for each action that the policy may take."""
-        from steersman.views.frames import plan_frame
+        """A row (step, state, action, probability) for each action that the policy may take.
 
+        Past a million rows, the first column is `from_step`: a row holds until its state's next.
+        """
         return plan_frame(self)
 
     def _mapped(self, change: Change) -> Policy:
@@ -243,9 +238,7 @@ def _moved(mdp: MDP, policy: Policy) -> Policy:
 def _renamed(mdp: MDP, states: Integers, actions: Integers, policy: Policy) -> Policy:
     taken = np.flatnonzero(policy.weights)
     states, actions = states[policy.mdp.pair_states[taken]], actions[policy.mdp.pair_actions[taken]]
-    if (
-        min(states.min(), actions.min()) < 0
-    ):  # unknown names, which a mapping reports or passes over
+    if min(states.min(), actions.min()) < 0:  # a mapping reports unknown names, or passes them over
         return Policy.of(mdp, dict(policy))
     return Policy.from_choices(mdp, states, actions, policy.probabilities[taken])
 

@@ -1,7 +1,5 @@
 """Rows of transition probabilities: checked, copied, and stored once where they repeat."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

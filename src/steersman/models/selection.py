@@ -1,7 +1,5 @@
 """Sets of states, from the ways in which users give them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

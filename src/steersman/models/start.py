@@ -1,7 +1,5 @@
 """Start distributions, from the ways in which users give them."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Mapping
@@ -14,6 +12,7 @@ from steersman.core.errors import InputError, quoted
 from steersman.core.files import file_and_sheet
 from steersman.models.names import Names
 from steersman.models.rows import SUM_TOLERANCE
+lazy from steersman.formats.start_table import read_start
 
 
 def start_distribution(states: Names, start: Any) -> tuple[Floats, tuple[str, ...]]:
@@ -36,8 +35,6 @@ def start_distribution(states: Names, start: Any) -> tuple[Floats, tuple[str, ..
 
 
 def _from_table(states: Names, table: Any) -> tuple[Floats, tuple[str, ...]]:
-    from steersman.formats.start_table import read_start
-
     return read_start(states, table)
 
 

@@ -3,10 +3,8 @@
     A(s, a) = r(s, a) + Σ p(s' | s, a) [ v(s') − v(s) ]
 
 Its rounding error is a share of the differences, not of the values, so it does not add up over the
-many steps in which a value hardly changes. v is an array of expansions. Keep this free of fast-math.
+many steps in which a value hardly changes. v is an array of expansions. No fast-math here.
 """
-
-from __future__ import annotations
 
 import numpy as np
 

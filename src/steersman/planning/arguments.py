@@ -1,7 +1,5 @@
 """Checks on what users pass to the planner."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +14,7 @@ from steersman.models.names import by_label
 from steersman.models.policy import Policy
 from steersman.models.start import is_table
 from steersman.planning.bellman import Exploring
+lazy from steersman.formats.value_table import read_values
 
 
 def tolerance(name: str, value: Any) -> float | None:
@@ -65,8 +64,6 @@ def state_values(model: Model, values: Any, what: str) -> Floats:
 
 def values_table(model: Model, table: Any) -> tuple[Floats, tuple[str, ...]]:
     """The value of each state, and the reader's notes."""
-    from steersman.formats.value_table import read_values
-
     return read_values(model.states, table)
 
 

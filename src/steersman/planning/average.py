@@ -4,8 +4,6 @@ The gain of a state is the best expected gain of the end component in which it e
 total reward. The policy is a discounted one for γ near 1, and the lower bound is its own gain.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -55,10 +53,8 @@ class LongRun:
         firsts, unknown = model.state_ptr[:-1], np.full(model.n_states, np.inf)
         if not self._ends.members.any():
             return Bounds(np.zeros(len(firsts)), np.zeros(len(firsts)), firsts)
-        best, cancels = (
-            Bounds(-unknown, unknown, firsts),
-            model.rewards.min() < 0 < model.rewards.max(),
-        )
+        best = Bounds(-unknown, unknown, firsts)
+        cancels = model.rewards.min() < 0 < model.rewards.max()
         try:
             for tries, found in enumerate(self._tightening(tolerance), 1):
                 best = found._replace(upper=np.fmin(best.upper, found.upper), iterations=tries)
@@ -133,11 +129,8 @@ class LongRun:
     def _expected(self, gains: Floats, tolerance: Tolerance) -> tuple[Floats, Floats]:
         """Bounds on the best expected gain of the component in which a policy stays."""
         ends, model = self._ends, self.totals.graph.dynamics
-        if (
-            np.ptp(ends.leader[ends.members]) == 0 and not model.is_terminal.any()
-            if ends.members.any()
-            else False
-        ):
+        leaders = ends.leader[ends.members]
+        if len(leaders) and np.ptp(leaders) == 0 and not model.is_terminal.any():
             return (np.full(model.n_states, gains[ends.members][0]),) * 2
         every, source = np.ones(len(model.rewards), np.bool_), ends.members | model.is_terminal
         question = Question(every, np.zeros(len(every)), NO_REWARDS, source, ends, gains)
@@ -198,23 +191,18 @@ class Average(Bracketed):
         """The total of r − gain until a home state of the class, less its long-run mean."""
         chain, rounding = self._chain, self._rounding
         run, alive = LongRun(Totals.of(chain, rounding, Progress(False))), ~chain.is_terminal
-        homes, gains = (
-            run.recurrent.homes(run.recurrent.stationary().lower) | ~alive,
-            run.gains(TIGHT),
-        )
+        homes = run.recurrent.homes(run.recurrent.stationary().lower) | ~alive
+        gains = run.gains(TIGHT)
         unsure = gains.errors()[alive] + rounding.relative * abs(chain.rewards)
         totals = Totals(
             run.totals.graph, rounding._replace(relative=2 * UNIT).adding(unsure), Progress(False)
         )
         question = Question(~homes[alive], chain.rewards - gains.middle()[alive], NO_REWARDS, homes)
-        h = totals.solve(
-            Settled(np.zeros(len(homes)), chain.state_ptr[:-1].copy(), question),
-            Tolerance(rtol=1e-8),
-        )
+        settled = Settled(np.zeros(len(homes)), chain.state_ptr[:-1].copy(), question)
+        h = totals.solve(settled, Tolerance(rtol=1e-8))
         if not np.isfinite(h.upper - h.lower).all():
             return h._replace(lower=h.lower - np.inf, upper=h.upper + np.inf)
-        mean = run.paying(
-            h.middle()[alive], rounding.exact_rewards().adding(h.errors()[alive])
-        ).gains(Tolerance(rtol=1e-8))
+        inexact = rounding.exact_rewards().adding(h.errors()[alive])
+        mean = run.paying(h.middle()[alive], inexact).gains(Tolerance(rtol=1e-8))
         errors = 2 * UNIT * (h.magnitudes() + mean.magnitudes() + h.errors() + mean.errors())
         return h._replace(lower=h.lower - mean.upper - errors, upper=h.upper - mean.lower + errors)

@@ -7,11 +7,9 @@ T(v + c) = Tv + γc holds in every model. The checker's error analysis is of thi
 free of fast-math.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cached_property, reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +22,7 @@ from steersman.models.rows import Rows, fetch_ahead
 
 LONG = 8  # outcomes; shorter rows are not worth fetching ahead
 
-Extremes: TypeAlias = tuple[float, float, float, float]
+type Extremes = tuple[float, float, float, float]
 
 
 class Exploring(NamedTuple):

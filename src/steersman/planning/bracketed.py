@@ -1,7 +1,5 @@
 """A solution whose bounds are given state by state, and may be infinite."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,7 +18,7 @@ from steersman.planning.advantages import advantage_error
 from steersman.planning.bellman import GREEDY, Bellman
 from steersman.planning.checker import SAFETY
 from steersman.planning.exploring import exploring_chances
-from steersman.planning.solution import Solution
+from steersman.planning.solution import Iterate, Solution
 from steersman.planning.task import Task
 from steersman.planning.tolerance import ROUNDING, Bounds
 
@@ -32,15 +30,20 @@ class Bracketed(Solution):
 
     @classmethod
     def proven(
-        cls, task: Task, bounds: Bounds, solver: Callable[[Task], Solution], *more: Any, **how: Any
+        cls,
+        task: Task,
+        bounds: Bounds,
+        solver: Callable[[Task], Solution],
+        *more: Any,
+        method: str = "auto",
+        history: tuple[Iterate, ...] = (),
     ) -> Self:
         """Raises NotConverged if the bounds are too wide."""
         sizes = bounds.magnitudes()
-        how = {"method": "auto", "history": ()} | how
         allowed = task.tolerance.at(float(sizes.max(where=sizes < math.inf, initial=0.0)))
-        found = bounds.iterations, task.tolerance.is_met(bounds), allowed, how["history"]
+        found = bounds.iterations, task.tolerance.is_met(bounds), allowed, history
         optimum = partial(solver, replace(task, policy=None, progress=Progress(False)))
-        asked = task.model, task.criterion, task.policy, how["method"]
+        asked = task.model, task.criterion, task.policy, method
         solution = cls(*asked, *found, bounds, optimum, *more)
         if not solution.converged:
             raise NotConverged(
@@ -63,10 +66,14 @@ class Bracketed(Solution):
         return frozen(self._signed(self._bounds.lower if self.minimize else self._bounds.upper))
 
     @cached_property
+    def errors(self) -> Floats:
+        return frozen(self._bounds.errors())
+
+    @cached_property
     def error_bound(self) -> float:
         lower = self._bounds.lower
         exact_sizes = float(abs(lower).max(where=np.isfinite(lower), initial=0.0))
-        return max(float(self._bounds.errors().max()), 8 * UNIT * exact_sizes)
+        return max(float(self.errors.max()), 8 * UNIT * exact_sizes)
 
     @cached_property
     def loss_bound(self) -> float:

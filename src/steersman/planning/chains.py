@@ -1,13 +1,12 @@
 """The long run of a Markov chain: its classes, where it settles, and how long it takes."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
 
 from steersman.core.arrays import Floats, Integers, Mask, as_indices, frozen, pointers
 from steersman.core.errors import NotConverged
@@ -101,7 +100,7 @@ class Chain:
 
 def _accepted(bounds: Bounds, what: str) -> Proven:
     error = float(bounds.errors().max())
-    proven = Proven(*map(frozen, (bounds.middle(), bounds.lower, bounds.upper)), error)
+    proven = Proven(frozen(bounds.middle()), frozen(bounds.lower), frozen(bounds.upper), error)
     if not Tolerance().is_met(bounds):
         raise NotConverged(
             f"the {what} could be proven only to {error:.1e}: {bounds.obstacle}", proven
@@ -137,13 +136,11 @@ def visits_until(
     If the chain starts anew after that, these are the stationary probabilities over that of the
     one added state from which it does so.
     """
-    from scipy import sparse
-
     chain, n = chain.ending_at(ends), chain.n_states
     reached = reachable(chain, start > 0)
     steps = sparse.eye_array(n, format="csr")[:, ~ends] @ chain.matrix() * discount
-    anew = np.where(ends, 1.0, 1 - discount)[:, None]
-    P = sparse.block_array([[steps, anew], [start[None], None]], format="csr")
+    anew = sparse.csr_array(np.where(ends, 1.0, 1 - discount)[:, None])
+    P = sparse.block_array([[steps, anew], [sparse.csr_array(start[None]), None]], format="csr")
     P.eliminate_zeros()
     ptr, members = as_indices(P.indptr), np.append(reached, True)
     rows = Rows(ptr[:-1], ptr[1:], as_indices(P.indices), frozen(P.data), NO_REWARDS)

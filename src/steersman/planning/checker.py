@@ -4,15 +4,13 @@ For any h, with d = Th − h (MacQueen 1966; Puterman, theorem 6.6.3), in every 
 
     Th + γ/(1 − γ) · min d  ≤  v*  ≤  Th + γ/(1 − γ) · max d.
 
-The bounds are equally far apart in every state; `advantages` proves bounds state by state. So a search
-may use any heuristic: a poor guess costs time, never truth. docs/bounds.md derives the allowances for
-rounding.
+So a search may use any heuristic: a poor guess costs time, never truth. These bounds are equally
+far apart in every state; `advantages` proves them state by state. docs/bounds.md derives the
+allowances for rounding.
 """
 
-from __future__ import annotations
-
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +18,6 @@ from steersman.core.arrays import Floats, Indices, extremes, frozen
 from steersman.core.rounding import TINY, UNIT
 from steersman.models.dynamics import Rounding
 from steersman.planning.bellman import GREEDY, Bellman
-
-Size = TypeVar("Size", float, Floats)
 
 SAFETY = 1.001  # covers products of rounding errors, and the rounding of the allowances themselves
 
@@ -103,7 +99,7 @@ def directed(bellman: Bellman, rounding: Rounding, margin: float) -> Bellman:
     )
 
 
-def backup_error(rounding: Rounding, ahead: Size, q: Size) -> Size:
+def backup_error[Size: (float, Floats)](rounding: Rounding, ahead: Size, q: Size) -> Size:
     """The most that a computed q(s, a) can be off, where |γh| ≤ `ahead` and |q(s, a)| ≤ `q`.
 
     q ± this error rises with q, so it also bounds the error of a maximum over actions, whatever

@@ -1,7 +1,5 @@
 """Strongly connected components, by Tarjan's algorithm with a stack of its own."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Discounted values, with no end to time."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -91,6 +89,10 @@ class Discounted(Solution):
     @cached_property
     def error_bound(self) -> float:
         return self._proof.error
+
+    @cached_property
+    def errors(self) -> Floats:
+        return self._over_states(np.full(self.model.n_states, self._proof.error))
 
     @cached_property
     def values(self) -> Floats:

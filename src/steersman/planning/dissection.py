@@ -4,8 +4,6 @@ A level of a breadth-first search separates the graph. It goes last, and each pa
 same way. On a planar graph of n states, elimination then takes about n^1.5 operations.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -6,8 +6,6 @@ on grids, and unlike a full LU cannot fill in without end. As in the algorithm o
 Taksar and Heyman, each pivot is a sum of chances, so nothing cancels even as γ nears 1.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The policies of the rules that explore: ε-greedy, and the softmax of q."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from steersman.core import exploration
@@ -10,6 +8,7 @@ from steersman.core.jit import kernel
 from steersman.models.dynamics import Dynamics
 from steersman.models.rows import NO_REWARDS, Rows
 from steersman.planning.bellman import Bellman, Exploring
+lazy from steersman.models.mixture import mixed_rows
 
 
 def exploring_chances(bellman: Bellman, v: Floats) -> Floats:
@@ -27,8 +26,6 @@ def chances_of(state_ptr: Indices, q: Floats, rule: Exploring, margins: Floats) 
 
 def mixed_chain(model: Dynamics, chances: Floats) -> Dynamics:
     """The transitions under a policy, with no rewards, in the form of `Bellman.following`."""
-    from steersman.models.mixture import mixed_rows
-
     pairs = np.arange(len(model.rewards), dtype=np.uint32)
     P = mixed_rows(model, chances, pairs, np.unique(model.state_ptr))
     ptr, size = as_indices(P.indptr), P.shape[0]

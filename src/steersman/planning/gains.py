@@ -4,8 +4,6 @@ There the gain g is one number. For any h, it is at most the largest advantage o
 least the smallest of any policy's (Odoni 1969). A good h is the discounted value near γ = 1.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -73,7 +71,7 @@ def gain_bound(
 ) -> Floats:
     """For each member, the least (−1) or the greatest (1) advantage in its component."""
     advantages = side * advantage_bounds(model, rounding, h, side)[ends.pairs]
-    extreme = np.full(model.n_states, -np.inf)
+    extreme: Floats = np.full(model.n_states, -np.inf)
     np.maximum.at(extreme, ends.leader[owners(model.state_ptr)[ends.pairs]], advantages)
     return side * extreme[ends.leader]
 
@@ -92,10 +90,8 @@ def component_gains(
             taken = inner._replace(pairs=np.isin(np.arange(len(every)), guess.chosen[among]))
             earned = gain_bound(graph.dynamics, rounding, taken, guess.below, -1)
             better = among & (earned > lower)
-            lower[better], chosen[better] = (
-                earned[better],
-                np.flatnonzero(pairs)[guess.chosen[better]],
-            )
+            lower[better] = earned[better]
+            chosen[better] = np.flatnonzero(pairs)[guess.chosen[better]]
             upper = np.fmin(upper, gain_bound(graph.dynamics, rounding, inner, guess.above, 1))
             if ((lower > 0) | (upper < 0))[among].all():
                 break

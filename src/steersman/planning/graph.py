@@ -4,8 +4,6 @@ Every analysis takes a mask of the pairs that may be used. None recurses. The al
 of Baier and Katoen, "Principles of Model Checking", section 10.6.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Only two steps' values are kept. The policies and values of later steps are comp
 are asked for.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace

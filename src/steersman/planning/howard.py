@@ -3,8 +3,6 @@
 The values are expansions, and each evaluation only corrects them, so it may be inexact.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -141,7 +139,7 @@ class PolicyIteration:
             self.restart()  # some value has lost its digits to cancellation
 
     def _leap(self, before: Indices, advantages: Floats) -> bool:
-        """Try a bolder policy, and keep it wherever it earns more. Returns whether there was one."""
+        """Try a bolder policy, and keep it wherever it earns more. Returns whether it does."""
         improvement = self.part.improvement
         if (bold := improvement.extrapolated(before, self.policy, advantages)) is None:
             return False

@@ -4,8 +4,6 @@ These only guess. A policy has a pair for each state, and must end, to have a va
 row for each pair.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from steersman.core.arrays import Floats, Indices, Mask

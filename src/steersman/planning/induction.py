@@ -1,7 +1,5 @@
 """Backward induction, and bounds on its rounding."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -71,19 +69,16 @@ class Induction:
         radii = SAFETY * (raised.first - plain.first), SAFETY * (raised.ahead - plain.ahead)
         first, ahead = self._around(plain, *radii)
         # Each step adds a share of the |reward| still to come.
-        return first._replace(
-            sizes=radii[0] / (4 * self.steps * self.bellman(MARGIN).padding)
-        ), ahead
+        sizes = radii[0] / (4 * self.steps * self.bellman(MARGIN).padding)
+        return first._replace(sizes=sizes), ahead
 
     def run(self, progress: Progress, margin: float = 0) -> Run:
         bellman, v, error, done = self.bellman(margin), self.last, 0.0, 0
         while done < self.steps - 1:
             progress.bar(done, self.steps, "steps")
             affordable = 1 + WORK_BETWEEN_CHECKS // (bellman.work + 20)
-            times, ahead = (
-                min(1 + done // 4, self.steps - 1 - done, affordable),
-                bellman.repeat(v, 1),
-            )
+            times = min(1 + done // 4, self.steps - 1 - done, affordable)
+            ahead = bellman.repeat(v, 1)
             # T is a non-expansion, so no later step moves the values further than this one.
             size = SAFETY * float(abs(v).max() + times * abs(ahead - v).max())
             v, done = bellman.repeat(ahead, times - 1), done + times
@@ -100,7 +95,8 @@ class Induction:
 
     def _around(self, run: Run, *radii: Floats) -> tuple[Bounds, Bounds]:
         found = []
-        for steps, v, radius in zip((self.steps, self.steps - 1), run, radii, strict=False):
+        values = run.first, run.ahead
+        for steps, v, radius in zip((self.steps, self.steps - 1), values, radii, strict=True):
             exact = self.dynamics.is_terminal | (steps <= 0)
             radius = np.where(exact, 0.0, radius + 2 * UNIT * abs(v))
             found.append(Bounds(v - radius, v + radius, run.choices, self.steps))
@@ -122,7 +118,7 @@ class Induction:
         paid = self.bellman().sign * self.dynamics.rewards
         low = min(paid.min(initial=0), self.last.min())
         high = max(paid.max(initial=0), self.last.max())
-        return (low >= 0 or high <= 0) and self.rule == GREEDY
+        return bool(low >= 0 or high <= 0) and self.rule == GREEDY
 
     @cached_property
     def _underflow(self) -> float:
@@ -152,9 +148,8 @@ class Following(Induction):
         v = self.last
         for step in reversed(range(self.steps)):
             chain, rounding = replace(self.task, policy=self.policy.at(step)).solved()
-            v, choices, *_ = (
-                replace(self, dynamics=chain, rounding=rounding).bellman(margin).backup(v)
-            )
+            bellman = replace(self, dynamics=chain, rounding=rounding).bellman(margin)
+            v, choices, *_ = bellman.backup(v)
             yield v, choices
 
     def run(self, progress: Progress, margin: float = 0) -> Run:

@@ -7,7 +7,6 @@ returns its last iterate even when that is its worst.
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from steersman.core.arrays import Floats
 from steersman.core.jit import kernel
 from steersman.core.rounding import dot
 
-Step: TypeAlias = Callable[[Floats, Floats], None]  # from a vector, into another
+type Step = Callable[[Floats, Floats], None]  # from a vector, into another
 
 
 class Krylov:

@@ -1,7 +1,5 @@
 """Solving x = b + Px for one policy after another: by elimination where that is affordable."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from steersman.core.arrays import Floats, Indices
@@ -42,7 +40,7 @@ class LinearSolver:
         return isinstance(self._method, Multifrontal)
 
     def follow(self, choices: Indices, leak: float = 0.0) -> None:
-        """`leak` is a further probability of ending at each step, too small for iteration to see."""
+        """`leak` is a further chance of ending at each step, too small for iteration to see."""
         changed = leak != self._leak or not np.array_equal(choices, self._choices)
         self._choices, self._leak = choices, leak
         if changed and not self._trial and not isinstance(self._method, Evaluation):

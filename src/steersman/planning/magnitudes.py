@@ -1,7 +1,5 @@
 """Whether bounds of one width are close enough in every state, however small its value."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

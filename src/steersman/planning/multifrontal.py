@@ -5,8 +5,6 @@ Heyman (1985), not 1 minus that of staying. So nothing cancels, however rarely t
 parts meet.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
@@ -56,7 +54,8 @@ class Multifrontal:
         """`chain` has at most one pair for each state. Each step ends it with 1 − γ + leak."""
         fronts, size = self._factors.fronts, int(chain.lengths().sum()) + chain.n_states
         lists = np.full(len(fronts.ptr), -1), np.empty(size, np.int64)
-        transitions = _Transitions(*lists, *np.empty((2, size), np.uint32), np.empty(size))
+        ends = np.empty(size, np.uint32), np.empty(size, np.uint32)
+        transitions = _Transitions(*lists, *ends, np.empty(size))
         _distribute(chain, discount, leak, fronts, self._front_of, transitions)
         scratch = np.empty(self._widest**2), np.empty((2, len(fronts.order) + 1), np.int64)
         _factor(self._factors, transitions, self._stack, *scratch)
@@ -84,7 +83,7 @@ class Multifrontal:
         return 8 * float(((np.diff(fronts.ptr) + 1) * (np.diff(fronts.member_ptr) + 1)).sum())
 
     def tiny_entries(self) -> int:
-        """How many are so small that a product may underflow. Each closed class has one such pivot."""
+        """How many are so small that a product may underflow. Each closed class has one."""
         entries = self._factors.entries
         return int(np.count_nonzero((entries > 0) & (entries < 1e-150)))
 
@@ -261,7 +260,7 @@ def _backward(factors: _Factors, x: Floats, known: Floats) -> None:
 
 @kernel
 def _backward_by_steps(factors: _Factors, y: Floats, x: Floats) -> None:
-    """The same, as a step from the likeliest successor, which keeps the digits of the difference."""
+    """The same, as a step from the likeliest successor, which keeps the difference's digits."""
     fronts, order, entries = factors.fronts, factors.fronts.order, factors.entries
     for f in range(len(factors.offsets) - 2, -1, -1):
         own, members = _own(fronts, f), fronts.members[_members(fronts, f)]

@@ -4,8 +4,6 @@ Strong components are solved one at a time, last first: by sweeps or, if those a
 iteration.
 """
 
-from __future__ import annotations
-
 import math
 from functools import partial
 from typing import NamedTuple
@@ -84,7 +82,9 @@ class PaddedSearch:
         self._progress.bar(int(blocks[first]), model.n_states, "states")
         self.iterations += 1
         estimates = padding.share < 0 and self._has_costs
-        sweep = partial(_sweep_blocks, model, blocks, first, least, padding, estimates, v, self._changes)
+        sweep = partial(
+            _sweep_blocks, model, blocks, first, least, padding, estimates, v, self._changes
+        )
         return interruptibly(sweep, self._progress.update) if self._is_long else sweep()
 
     def _iterate(

@@ -1,12 +1,10 @@
 """The transient problem that is left once the graph has settled all that it can.
 
-Every criterion with no horizon can be put as one. State 0 is the end, to which a discount leads with
-probability 1 − γ. Each end component in which staying is free is one state, no pair loops to its own
-state, and the states come in the order of their strong components. Any policy that fails to end loses
-without limit, so the Bellman equation has one root.
+Every criterion with no horizon can be put as one. State 0 is the end, to which a discount leads
+with probability 1 − γ. Each end component in which staying is free is one state, no pair loops to
+its own state, and the states come in the order of their strong components. Any policy that fails
+to end loses without limit, so the Bellman equation has one root.
 """
-
-from __future__ import annotations
 
 from typing import NamedTuple
 
@@ -86,12 +84,10 @@ def reduce(graph: Graph, rounding: Rounding, question: Question) -> Reduction:
     dynamics = Dynamics(
         frozen(out.state_ptr), frozen(out.rewards[:n_pairs]), frozen(in_order), rows
     )
-    # Each probability is a ratio of two sums of stored ones, and the reward may have such a sum too.
+    # Each probability is a ratio of two sums of stored ones, and a reward may have such a sum too.
     share = 2 * rounding.row + (2 * rounding.terms + 6) * UNIT
-    origin, inexact = (
-        origin[:n_pairs],
-        Rounding(share, share + rounding.relative, 0.0, rounding.terms + 1),
-    )
+    origin = origin[:n_pairs]
+    inexact = Rounding(share, share + rounding.relative, 0.0, rounding.terms + 1)
     if rounding.absolute:
         errors = np.append(rounding.absolutes(len(pairs)), 0.0).take(origin, mode="clip")
         inexact = inexact.adding(errors * stays[:n_pairs])

@@ -4,10 +4,7 @@ By the delta method (Mannor, Simester, Sun and Tsitsiklis 2007): the mean of r +
 samples of a pair is off by their deviation over √n, and counts once for each visit to the pair.
 """
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +13,7 @@ from steersman.core.estimates import Estimate
 from steersman.models.base import Model
 from steersman.planning.bellman import GREEDY
 from steersman.planning.chains import discounted_visits
-
-if TYPE_CHECKING:
-    from steersman.planning.solution import Solution
+lazy from steersman.planning.solution import Solution
 
 Z = 1.959963984540054  # standard errors in half of a 95% interval
 
@@ -42,7 +37,7 @@ def sampling_interval(solution: Solution) -> Estimate | None:
     if model.start_count:
         variance += float(model.start @ (v - solution.start_value) ** 2) / model.start_count
     value, se = solution.start_value, math.sqrt(variance)
-    half = Z * se + solution.error_bound
+    half = Z * se + solution.start_error
     return Estimate(value, value - half, value + half, se)
 
 

@@ -1,11 +1,9 @@
 """The one loop that drives every method: guess, check, and decide whether to stop."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -143,4 +141,4 @@ class Search:
         )
 
 
-Method: TypeAlias = Callable[[Search], Iterator[Guess]]
+type Method = Callable[[Search], Iterator[Guess]]

@@ -4,8 +4,6 @@ x is only a correction, which the checker measures anew, so single precision is 
 the memory that each sweep reads at random.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -4,8 +4,6 @@ To add h(s') − h(s) to each reward changes every total by just h (Ng, Harada a
 the bias for h, the best cycles then pay exactly 0 at each step, which only rationals can confirm.
 """
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 import numpy as np

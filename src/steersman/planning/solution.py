@@ -1,28 +1,30 @@
 """The answer to a solve, with what is proven about it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy import polars as pl
+lazy from matplotlib.axes import Axes
 
 from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen
 from steersman.core.errors import InputError
 from steersman.core.estimates import Estimate
-from steersman.core.rounding import weighted_means
+from steersman.core.rounding import UNIT, weighted_means
 from steersman.core.shown import Shown
 from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.models.policy import Policy
 from steersman.planning.bellman import GREEDY, Exploring
+from steersman.planning.checker import SAFETY
 from steersman.planning.contrast import Contrast
-
-if TYPE_CHECKING:
-    import polars as pl
-    from matplotlib.axes import Axes
+lazy from steersman.planning.sampling_error import sampling_interval
+lazy from steersman.views.frames import q_frame, solution_frame
+lazy from steersman.views.plots.backups import backup
+lazy from steersman.views.plots.states import of_solution
+lazy from steersman.views.summary import solution_page
 
 
 class Iterate(NamedTuple):
@@ -100,6 +102,11 @@ class Solution(Shown):
         raise NotImplementedError
 
     @cached_property
+    def errors(self) -> Floats:
+        """For each state, the most by which its entry of `values` can be off."""
+        raise NotImplementedError
+
+    @cached_property
     def error_bound(self) -> float:
         """No entry of `values`, nor `start_value`, is further than this from the truth."""
         raise NotImplementedError
@@ -140,6 +147,13 @@ class Solution(Shown):
         return float(mean[0])
 
     @cached_property
+    def start_error(self) -> float:
+        """The most by which `start_value` can be off."""
+        start, sizes = self.model.start, np.nan_to_num(abs(self.values), posinf=0.0)
+        errors = (self.errors + 8 * UNIT * sizes)[start > 0]  # with the rounding of the mean
+        return min(self.error_bound, SAFETY * float(errors @ start[start > 0]))
+
+    @cached_property
     def policy(self) -> Policy | None:
         """A policy that earns the values, or the one that was evaluated. None for an MRP."""
         if self.evaluated is not None or not isinstance(self.model, MDP):
@@ -166,8 +180,6 @@ class Solution(Shown):
         It is for a policy that was not chosen on the same log. One that was, as by `solve`, owes
         some of its value to luck, and may earn less. None for a horizon, an average or exploring.
         """
-        from steersman.planning.sampling_error import sampling_interval
-
         return sampling_interval(self)
 
     def value(self, state: Hashable) -> float:
@@ -195,14 +207,10 @@ class Solution(Shown):
 
     def to_frame(self) -> pl.DataFrame:
         """A row for each state: state, value, lower, upper, action, best_actions."""
-        from steersman.views.frames import solution_frame
-
         return solution_frame(self)
 
     def q_frame(self) -> pl.DataFrame:
         """A row for each pair: state, action, q, advantage, best, and the policy's probability."""
-        from steersman.views.frames import q_frame
-
         return q_frame(self)
 
     def against(self, other: Solution) -> Contrast:
@@ -222,25 +230,19 @@ class Solution(Shown):
         or "up", as a grid world. For others, `position(state)` may give one number or two, or None
         to leave the state out.
         """
-        from steersman.views.plots.states import of_solution
-
         return of_solution(ax, self, kind, position)
 
     def plot_backup(self, state: Hashable, action: Hashable = None, ax: Axes | None = None) -> Axes:
         """Draw the backup diagram of v(state) or q(state, action), with its numbers."""
-        from steersman.views.plots.backups import backup
-
         return backup(ax, self, state, action)
 
     def __repr__(self) -> str:
         if self.model.counts is not None:
             about = self.sampling_interval or f"{self.start_value:.3g}"
             return f"<Solution of an estimated model, with start value about {about}>"
-        return f"<Solution with start value {self.start_value:.7g} ± {self.error_bound:.1e}>"
+        return f"<Solution with start value {self.start_value:.7g} ± {self.start_error:.1e}>"
 
     def _page(self) -> Any:
-        from steersman.views.summary import solution_page
-
         return solution_page(self)
 
     def _signed(self, values: Floats) -> Floats:

@@ -1,7 +1,5 @@
 """`solve`, `evaluate`, `reach`, `solve_average` and `chain`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypedDict, Unpack
@@ -70,8 +68,8 @@ def solve(model: Model, discount: float | None = None, **options: Unpack[Options
         temperature: Solve v = τ ln Σ exp(q/τ), whose policy is the softmax of q. Its values
             include a bonus of τ times the policy's entropy at each step.
         tol: The largest absolute error to accept.
-        rtol: The largest error as a share of the largest |v| or, in a total whose rewards have
-            one sign, of each: 1e-6 unless `tol` is given.
+        rtol: The largest error in each state, as a share of its own |v| or, where rewards cancel,
+            of the total |reward| that it can expect: 1e-6 unless `tol` is given.
         start: A start distribution for `start_value`, in place of the model's.
         progress: Whether a long solve reports on standard error. By default, only in a
             terminal or a notebook.

@@ -1,7 +1,5 @@
 """Discounted values that span too many orders of magnitude for bounds of one width."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

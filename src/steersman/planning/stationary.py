@@ -1,11 +1,9 @@
 """Stationary distributions, with each probability right to a share of itself.
 
-A probability is a ratio of sums of products that take one entry from each row (the Markov chain tree
-theorem). So changing one row by a share θ changes it by a share of at most 2θ, and the roundings of
-an elimination with no subtraction can be counted and added up (O'Cinneide 1993).
+A probability is a ratio of sums of products that take one entry from each row (the Markov chain
+tree theorem). So changing one row by a share θ changes it by a share of at most 2θ. The roundings
+of an elimination with no subtraction can be counted and added up (O'Cinneide 1993).
 """
-
-from __future__ import annotations
 
 import math
 from typing import NamedTuple
@@ -40,10 +38,11 @@ class Recurrent(NamedTuple):
     def stationary(self) -> Bounds:
         if not self._members.any():
             return self._bounds(*np.zeros((2, len(self.leader))))
-        found = self.by_elimination(affordable(self.chain))
-        if found is None and not Tolerance().is_met(found := self._by_iteration()):
-            return self.by_elimination(MOST_WORK) or found._replace(obstacle=TOO_LARGE)
-        return found
+        if found := self.by_elimination(affordable(self.chain)):
+            return found
+        if Tolerance().is_met(iterated := self._by_iteration()):
+            return iterated
+        return self.by_elimination(MOST_WORK) or iterated._replace(obstacle=TOO_LARGE)
 
     def by_elimination(self, budget: float) -> Bounds | None:
         """None if that would pass a budget of multiply-adds."""

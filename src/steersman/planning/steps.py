@@ -4,8 +4,6 @@
 `q` has a value for each pair, in the order of `mdp.pairs`. Results are exact up to rounding.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

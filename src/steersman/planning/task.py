@@ -1,7 +1,5 @@
 """A user's request, checked, as each criterion receives it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

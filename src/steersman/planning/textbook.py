@@ -1,12 +1,12 @@
 """The methods of the textbooks (Puterman, chapter 6), each as a stream of guesses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from scipy.optimize import linprog
+lazy from scipy.sparse import csr_array
+lazy from scipy.sparse.linalg import splu
 
 from steersman.core.arrays import owners
 from steersman.core.errors import InputError
@@ -14,9 +14,6 @@ from steersman.core.threads import interruptibly
 from steersman.planning.bellman import Bellman
 from steersman.planning.search import WORK_BETWEEN_CHECKS, Guess, Search
 from steersman.planning.sweeps import GaussSeidel
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 EVALUATION_SWEEPS = 20
 
@@ -57,8 +54,6 @@ def policy_iteration(search: Search) -> Iterator[Guess]:
 
     It solves for the change in v, so a round that keeps π refines the solution.
     """
-    from scipy.sparse.linalg import splu
-
     alive = np.diff(search.bellman.dynamics.state_ptr) > 0
     while True:
         proof = search.proof
@@ -88,8 +83,6 @@ def linear_programme(search: Search) -> Iterator[Guess]:
     HiGHS is exact to about 1e-7 of the numbers it is given. So it is asked for the rise of v
     above the proven lower bound, in units of the span, and asked again if that is not enough.
     """
-    from scipy.optimize import linprog
-
     bellman, leak = search.bellman, 1 - search.bellman.discount
     matrix, state_ptr = _bellman_matrix(bellman), bellman.dynamics.state_ptr
     while (proof := search.proof).span > 0:
@@ -108,8 +101,6 @@ def linear_programme(search: Search) -> Iterator[Guess]:
 
 def _bellman_matrix(bellman: Bellman) -> csr_array:
     """The matrix that takes v to v(s) − γ Σ p(s' | s, a) v(s'), with a row for each pair."""
-    from scipy.sparse import csr_array
-
     P, states = bellman.dynamics.matrix(), owners(bellman.dynamics.state_ptr).view(np.int32)
     own = csr_array((np.ones(len(states)), states, np.arange(len(states) + 1)), P.shape)
     matrix: csr_array = own - bellman.discount * P

@@ -1,7 +1,5 @@
 """Bounds that are given state by state, and whether they are as close as was asked."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
@@ -74,7 +72,7 @@ class Tolerance(NamedTuple):
         return min(relative, self.tol or math.inf)
 
     def is_met(self, bounds: Bounds) -> bool:
-        """Where rewards cancel so far that float64 cannot give even the default, that is excused."""
+        """A state is excused if its rewards cancel so far that float64 cannot give the default."""
         errors = bounds.errors()
         if not errors.max() <= self.at(math.inf) or errors.max() == math.inf:
             return False

@@ -3,8 +3,6 @@
 Everything here maximises, with the rewards multiplied by a sign.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -4,8 +4,6 @@ The lower bound solves the problem with every q cut by a small padding, and the 
 raised. Solved to within a part of that padding, they pass the checker with room to spare.
 """
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Iterator
@@ -38,15 +36,13 @@ FLAT = 1e-13  # values that differ by less than this share may be a plateau
 
 def tightening(problem: Reduction, progress: Progress, start: Indices | None) -> Iterator[Bounds]:
     """Ever closer bounds, which are infinite until any are proven. The last has an obstacle."""
-    model, rounding, search = (
-        problem.dynamics,
-        problem.rounding,
-        PaddedSearch(problem, progress, start),
-    )
+    model, rounding = problem.dynamics, problem.rounding
+    search = PaddedSearch(problem, progress, start)
     upper = np.where(np.arange(model.n_states) > 0, math.inf, 0.0)
     bounds, resolved = Bounds(-upper, upper, search.chosen.copy()), False
     for precision in PRECISIONS:
-        obstacle, merged = TOO_LONG, math.inf
+        obstacle = TOO_LONG
+        merged: Floats | float = math.inf
         try:
             below = search.lower(precision)
             if (chosen := policy_earning(model, rounding, below, search.chosen)) is not None:

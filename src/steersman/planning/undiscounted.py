@@ -1,7 +1,5 @@
 """Total reward and the chance to reach, with no end to time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """A frame as a sheet of a workbook, from which each cell reads back as it was."""
 
-from __future__ import annotations
-
 import math
 from typing import IO, Any
 

@@ -1,7 +1,5 @@
 """What a model is like, and one state's Bellman equation, as plain text."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -15,7 +13,7 @@ from steersman.planning.chains import reachable
 from steersman.planning.graph import Graph
 from steersman.planning.solution import Solution
 from steersman.planning.undiscounted import infinite_totals
-from steersman.views.digits import rounded_up
+from steersman.views.digits import accuracy
 from steersman.views.page import noted
 from steersman.views.summary import about_model, count, some_states, start
 from steersman.views.text import aligned
@@ -45,7 +43,7 @@ def _structure(model: Model) -> Iterable[tuple[str, str]]:
     leader = graph.components(every).leaders(model.n_states)
     sizes = np.bincount(leader)
     closed = np.count_nonzero(sizes) - len(np.unique(leader[graph.state_of[graph.leaving(leader)]]))
-    largest = f"the largest has {count(sizes.max(), 'state')}"
+    largest = f"the largest has {count(int(sizes.max()), 'state')}"
     yield (
         "Classes",
         f"{np.count_nonzero(sizes):,} that communicate, {closed:,} of them closed; {largest}",
@@ -104,9 +102,7 @@ def equation(model: Model, state: Hashable, solution: Solution | None) -> str:
         value = f" = {solution.values[s]:.7g}" if solution else ""
         lines.append(f"v({name}) = {'min' if least else 'max'} of q({name}, a){value}")
     if solution:
-        lines.append(
-            f"The values are proven to {rounded_up(solution.error_bound)}, and shown to 7 digits."
-        )
+        lines.append(f"The values are {accuracy(solution)}, and shown to 7 digits.")
     return "\n".join([*lines, *aligned(noted(model.notes))])
 
 

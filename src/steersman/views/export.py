@@ -1,7 +1,5 @@
 """A whole result as JSON, or as a file for a spreadsheet or a data frame."""
 
-from __future__ import annotations
-
 import json
 import math
 import re
@@ -9,22 +7,21 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import polars as pl
 import polars.selectors as cs
 
 from steersman.core.files import checked_suffix, replacing
 from steersman.core.tables.delimited import FORMULA
-
-if TYPE_CHECKING:
-    from steersman.planning.contrast import Contrast
-    from steersman.planning.solution import Solution
+lazy from steersman.models.policy import StepPolicy
+lazy from steersman.planning.contrast import Contrast
+lazy from steersman.planning.solution import Solution
+lazy from steersman.views.excel import write_sheet
+lazy from steersman.views.summary import notes_of
 
 
 def to_json(solution: Solution, contrast: Contrast | None = None) -> bytes:
-    from steersman.views.summary import notes_of
-
     model = solution.model
     facts: dict[str, Any] = {
         "criterion": solution.criterion.kind,
@@ -37,6 +34,7 @@ def to_json(solution: Solution, contrast: Contrast | None = None) -> bytes:
         "error_bound": solution.error_bound,
         "loss_bound": solution.loss_bound,
         "start_value": solution.start_value,
+        "start_error": solution.start_error,
         "rescaled_rows": model.rescaled,
         "notes": notes_of(solution, *[contrast.other] if contrast else []),
     }
@@ -51,7 +49,8 @@ def to_json(solution: Solution, contrast: Contrast | None = None) -> bytes:
         facts["other_start_value"] = contrast.other.start_value
         facts["start_improvement"] = contrast.start_improvement
         facts["improvement_error_bound"] = contrast.error_bound
-    return with_frames(facts, states=(contrast or solution).to_frame())
+    plan = {"plan": solution.policy.to_frame()} if isinstance(solution.policy, StepPolicy) else {}
+    return with_frames(facts, states=(contrast or solution).to_frame(), **plan)
 
 
 def with_frames(facts: dict[str, Any], **frames: pl.DataFrame) -> bytes:
@@ -101,8 +100,6 @@ def _write_text(separator: str, frame: pl.DataFrame, stream: IO[bytes]) -> None:
 
 
 def _write_excel(frame: pl.DataFrame, stream: IO[bytes]) -> None:
-    from steersman.views.excel import write_sheet
-
     write_sheet(_flat(frame), stream)
 
 

@@ -1,7 +1,5 @@
 """Models, policies and solutions as Polars frames."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -12,9 +10,12 @@ from steersman.core.threads import before_using_polars
 from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.models.names import Names
+from steersman.models.policy import StepPolicy
 from steersman.planning.average import Average
 from steersman.planning.contrast import Contrast
 from steersman.planning.solution import Solution
+
+MAX_PLAN_ROWS = 1_000_000  # about as many as a spreadsheet holds
 
 
 def solution_frame(solution: Solution) -> pl.DataFrame:
@@ -61,6 +62,38 @@ def pair_frame(model: Model, **columns: Any) -> pl.DataFrame:
     if isinstance(model, MDP):
         names["action"] = names_series(model.actions)[model.pair_actions]
     return pl.DataFrame(names | columns)
+
+
+def plan_frame(plan: StepPolicy) -> pl.DataFrame:
+    """If it is too long for a row at every step, a state has rows only where its choice changes.
+
+    Those of the last step are always there, as they give the horizon.
+    """
+    mdp, is_whole = plan.mdp, plan.horizon * len(plan) <= MAX_PLAN_ROWS
+    pairs, probabilities, before = [], [], np.zeros(mdp.n_pairs)
+    for step in range(plan.horizon):
+        now = plan.at(step).probabilities
+        changed = np.bincount(mdp.pair_states, now != before) > 0
+        listed = changed[mdp.pair_states] | is_whole | (step == plan.horizon - 1)
+        pairs.append(np.flatnonzero(listed & (now > 0)))
+        probabilities.append(now[pairs[-1]])
+        before = now
+    steps = np.repeat(np.arange(plan.horizon), list(map(len, pairs)))
+    rows = pair_frame(mdp)[np.concatenate(pairs)]
+    rows.insert_column(0, pl.Series("step" if is_whole else "from_step", steps))
+    return rows.with_columns(probability=np.concatenate(probabilities))
+
+
+def with_later_steps(first: pl.DataFrame, plan: StepPolicy) -> pl.DataFrame:
+    """A solution's frame, which is of the first step, followed by the rest of its policy."""
+    rows = plan_frame(plan)
+    step = rows.columns[0]
+    joined = (
+        first.drop("action")
+        .with_columns(pl.lit(0, pl.Int64).alias(step))
+        .join(rows, [step, "state"], "full", coalesce=True, maintain_order="left_right")
+    )
+    return joined.select(*first.columns, step, "probability")
 
 
 def log_frame(model: Model, parts: list[tuple[Integers, Floats]], acts: bool) -> pl.DataFrame:

@@ -1,9 +1,5 @@
 """What was learnt or estimated, as frames and as text."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 
@@ -16,11 +12,9 @@ from steersman.views.frames import names_series, pair_frame
 from steersman.views.page import Listing, Page, noted
 from steersman.views.summary import about_model, count, start
 from steersman.views.text import aligned, chart
-
-if TYPE_CHECKING:
-    from steersman.learning.learnt import Learnt
-    from steersman.learning.markov import MarkovTest
-    from steersman.learning.prediction import Prediction
+lazy from steersman.learning.learnt import Learnt
+lazy from steersman.learning.markov import MarkovTest
+lazy from steersman.learning.prediction import Prediction
 
 THIN = 10  # steps; a pair with fewer is barely known
 STRETCHES = 60  # of episodes, whose means are charted

@@ -1,7 +1,5 @@
 """A live agent's log and status, and an assessment."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterable

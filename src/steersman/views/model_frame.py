@@ -1,7 +1,5 @@
 """A model as a table of outcomes, with all that a reader needs to build the same model."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

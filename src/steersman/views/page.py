@@ -1,7 +1,5 @@
 """What there is to say of a result, for a terminal, a notebook or a report."""
 
-from __future__ import annotations
-
 import base64
 import io
 import os
@@ -9,15 +7,18 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
+
+lazy from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from steersman.core.errors import printable
 from steersman.core.files import checked_suffix, replacing
 from steersman.core.version import __version__
 from steersman.views.text import aligned
+lazy from steersman.views.plots.canvas import save
 
-Facts: TypeAlias = Sequence[tuple[str, str]]
-Panels: TypeAlias = Mapping[str, Callable[..., object]]  # by caption; each takes ax=
+type Facts = Sequence[tuple[str, str]]
+type Panels = Mapping[str, Callable[..., object]]  # by caption; each takes ax=
 
 PRINTED_ROWS, NOTEBOOK_ROWS, REPORT_ROWS = 50, 20, 5000
 PICTURES, REPORTS = [".png", ".svg", ".pdf"], [".html", ".htm"]
@@ -107,23 +108,17 @@ def noted(notes: Iterable[str]) -> Facts:
 
 
 def write_plot(panels: Sequence[Callable[..., object]], path: Path) -> None:
-    from steersman.views.plots.canvas import save
-
     with replacing(path) as stream:
         save(panels, stream, checked_suffix(path, PICTURES)[1:])
 
 
 def _as_uri(panel: Callable[..., object]) -> str:
     """As an image, SVG can run nothing, and the reader's own fonts draw its text."""
-    from steersman.views.plots.canvas import save
-
     save([panel], stream := io.BytesIO(), "svg")
     return f"data:image/svg+xml;base64,{base64.b64encode(stream.getvalue()).decode()}"
 
 
 def _rendered(template: str, **values: Any) -> str:
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
     options: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True}
     loader = PackageLoader("steersman.views")
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, **options)

@@ -1,7 +1,5 @@
 """A model as a file: our own, Storm's DRN, or a table."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from pathlib import Path

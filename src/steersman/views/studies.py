@@ -1,12 +1,11 @@
 """Bandit studies as frames and as text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import polars as pl
 
 from steersman.bandits.results import Comparison, Result, Run, Sweep
 from steersman.core.errors import printable
@@ -14,9 +13,6 @@ from steersman.core.estimates import Estimate
 from steersman.core.threads import before_using_polars
 from steersman.views.page import Listing, Page
 from steersman.views.text import aligned
-
-if TYPE_CHECKING:
-    import polars as pl
 
 CURVES = "reward", "reward_se", "optimal", "optimal_se", "regret", "regret_se"
 MAX_ARMS_SHOWN = 30
@@ -32,8 +28,6 @@ def curves_frame(result: Result, **labels: Any) -> pl.DataFrame:
 
 
 def all_curves_frame(study: Comparison) -> pl.DataFrame:
-    import polars as pl
-
     frames = (curves_frame(result, **labels) for labels, result in _labelled(study))
     return pl.concat(frames, how="vertical_relaxed")
 
@@ -129,7 +123,5 @@ def _labelled(study: Comparison) -> Iterator[tuple[dict[str, Any], Result]]:
 
 
 def _frame(data: Any, **options: Any) -> pl.DataFrame:
-    import polars as pl
-
     before_using_polars()
     return pl.DataFrame(data, **options).fill_nan(None)

@@ -1,7 +1,5 @@
 """What there is to say of a model and of its solution."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -15,10 +13,20 @@ from steersman.core.errors import printable, quoted
 from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.planning.average import Average
+from steersman.planning.checker import SAFETY
 from steersman.planning.contrast import Contrast
 from steersman.planning.solution import Solution
-from steersman.views.digits import brief, number_style, relative_error, rounded_up, style_for
+from steersman.views.digits import (
+    Style,
+    brief,
+    number_style,
+    relative_error,
+    rounded_up,
+    spans_magnitudes,
+    style_for,
+)
 from steersman.views.page import Listing, Page, Panels
+lazy from steersman.views.plots.states import panels
 
 MAX_NAMES = 8
 GUIDE = (
@@ -31,7 +39,7 @@ GUIDE = (
 def solution_page(solution: Solution) -> Page:
     style, optimal = number_style(solution), solution.model.actions and solution.evaluated is None
     facts = [*about_model(solution.model), *_about_answer(solution, style)]
-    sure = f"proven to within {rounded_up(solution.error_bound)} before rounding"
+    sure = f"proven to within {rounded_up(solution.start_error)} before rounding"
     sure = sure if solution.model.counts is None else "in a model that is only an estimate"
     meaning = dict(facts)["Values"].replace(", at discount", " at discount")
     answer = f"The {meaning} is {brief(solution.start_value)} ({start(solution.model)}), {sure}."
@@ -49,29 +57,32 @@ def notes_of(*solutions: Solution) -> list[str]:
 
 def contrast_page(contrast: Contrast) -> Page:
     solution, other, page = contrast.solution, contrast.other, solution_page(contrast.solution)
-    style, better = number_style(solution), contrast.start_improvement
+    style, other_style = number_style(solution), number_style(other)
+    better, error = contrast.start_improvement, contrast.start_error
+    if not any(map(spans_magnitudes, (solution, other))):
+        other_style = style  # so that the columns match
     differing = np.flatnonzero(contrast.differs)
 
     def row(s: int) -> list[str]:
-        ours, theirs = (_state_row(x, s, style) for x in (solution, other))
-        improvement = format(contrast.improvements[s], style)
+        ours, theirs = _state_row(solution, s, style), _state_row(other, s, other_style)
+        improvement = style(contrast.improvements[s], contrast.errors[s])
         change = "yes" * bool(contrast.differs[s])
         return [*ours[:2], ours[-2], theirs[1], theirs[-2], improvement, change]
 
     changes = [f"{cells[0]}: {cells[4]} → {cells[2]}" for cells in map(row, differing[:MAX_NAMES])]
     facts = [
         *page.facts,
-        ("Other policy", f"has the start value {other.start_value:{style}}"),
         (
-            "Improvement",
-            f"{better:{style}}, with the error bound {rounded_up(contrast.error_bound)}",
+            "Other policy",
+            f"has the start value {other_style(other.start_value, other.start_error)}",
         ),
+        ("Improvement", f"{style(better, error)}, with the error bound {rounded_up(error)}"),
         ("Changes", _some(changes, len(differing), "; ") or "none"),
     ]
     ratio = abs(better / other.start_value) if other.start_value else math.inf
     share = f" ({ratio:.1%})" * (ratio < 100)
     verdict = f"{brief(abs(better))}{share} {'better' if better > 0 else 'worse'} than"
-    verdict = "the same as" if abs(better) <= contrast.error_bound else verdict
+    verdict = "the same as" if abs(better) <= error else verdict
     titles = "state", "value", "action", "other value", "other action", "improvement", "change"
     return replace(
         page,
@@ -86,8 +97,6 @@ def contrast_page(contrast: Contrast) -> Page:
 
 
 def _panels(solution: Solution) -> Panels:
-    from steersman.views.plots.states import panels
-
     return panels(solution)
 
 
@@ -104,7 +113,7 @@ def about_model(model: Model) -> Iterable[tuple[str, str]]:
         yield "Rescaled", f"{count(model.rescaled, 'row')} of probabilities, to sum to exactly 1"
 
 
-def _about_answer(solution: Solution, style: str) -> Iterable[tuple[str, str]]:
+def _about_answer(solution: Solution, style: Style) -> Iterable[tuple[str, str]]:
     chooses = isinstance(solution.model, MDP) and solution.evaluated is None
     criterion, model = solution.criterion, solution.model
     goal = ("least " if solution.minimize else "most ") if chooses else ""
@@ -124,23 +133,29 @@ def _about_answer(solution: Solution, style: str) -> Iterable[tuple[str, str]]:
             f"at temperature {heat}; the values include {heat} × the entropy of each choice",
         )
     yield "Method", f"{solution.method}, {count(solution.iterations, 'iteration')}"
-    yield "Start value", f"{solution.start_value:{style}} ({start(model)})"
+    yield "Start value", f"{style(solution.start_value, solution.start_error)} ({start(model)})"
     if model.counts is not None:
         yield from _about_sampling(solution, chooses)
-        return
-    share = relative_error(solution) if style.endswith("g") else None
-    relative = "" if share is None else f", and {rounded_up(share)} of each value"
-    yield "Error bound", f"{rounded_up(solution.error_bound)}, proven for every state{relative}"
+    else:
+        yield from _about_errors(solution, chooses)
+
+
+def _about_errors(solution: Solution, chooses: bool) -> Iterable[tuple[str, str]]:
+    error = f"{rounded_up(solution.error_bound)}, proven for every state"
+    loss = f"loses at most {rounded_up(solution.loss_bound)} against the optimum" if chooses else ""
+    if spans_magnitudes(solution):
+        share = relative_error(solution)
+        error += f", and {rounded_up(share)} of each value" * (share < 1e-3)
+        if solution.start_error < solution.error_bound / 100:
+            error += f"; {rounded_up(solution.start_error)} for the start value"
+            loss += f", and {rounded_up(2 * SAFETY * solution.start_error)} from the start"
+    yield "Error bound", error
     if isinstance(solution, Average):
         yield "Bias", f"within {rounded_up(solution.bias_error)}"
     if not solution.converged:
         yield "Not converged", "these bounds hold, but are wider than was asked for"
     if chooses:
-        first = "; the table has its first step" if criterion.horizon else ""
-        yield (
-            "Policy",
-            f"loses at most {rounded_up(solution.loss_bound)} against the optimum{first}",
-        )
+        yield "Policy", loss + "; the table has its first step" * bool(solution.criterion.horizon)
 
 
 def _about_sampling(solution: Solution, chooses: bool) -> Iterable[tuple[str, str]]:
@@ -185,7 +200,7 @@ def start(model: Model) -> str:
     return f"{spread} over {len(possible):,} states"
 
 
-def _state_rows(solution: Solution, style: str) -> Listing:
+def _state_rows(solution: Solution, style: Style) -> Listing:
     titles = ["state", "gain", "bias"] if isinstance(solution, Average) else ["state", "value"]
     numbers = range(1, len(titles))
     if isinstance(solution.model, MDP):
@@ -194,9 +209,9 @@ def _state_rows(solution: Solution, style: str) -> Listing:
     return Listing(titles, n, lambda s: _state_row(solution, s, style)[: len(titles)], numbers)
 
 
-def _state_row(solution: Solution, s: int, style: str) -> list[str]:
+def _state_row(solution: Solution, s: int, style: Style) -> list[str]:
     state = solution.model.states[s]
-    cells = [printable(state), format(solution.values[s], style)]
+    cells = [printable(state), style(solution.values[s], solution.errors[s])]
     if isinstance(solution, Average):
         cells.append(
             format(solution.bias[s], style_for(solution.bias, max(solution.bias_error, 1e-6)))

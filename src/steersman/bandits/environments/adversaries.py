@@ -1,7 +1,5 @@
 """Rewards that are chosen, rather than drawn."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import field
 from typing import Any
@@ -15,6 +13,7 @@ from steersman.bandits.problem import Problem, Turn
 from steersman.core.arrays import as_floats, frozen
 from steersman.core.errors import InputError, quoted
 from steersman.core.streams import Random
+lazy from steersman.formats.bandit_tables import read_rewards
 
 
 class Oblivious(Adversary):
@@ -24,8 +23,6 @@ class Oblivious(Adversary):
 
     def __post_init__(self) -> None:
         if isinstance(self.rewards, str | os.PathLike) or hasattr(self.rewards, "columns"):
-            from steersman.formats.bandit_tables import read_rewards
-
             self.source = self.rewards if isinstance(self.rewards, str) else None
             self.rewards, self.notes = read_rewards(self.rewards)
         self.rewards = table = frozen(as_floats(self.rewards, "rewards").copy())

@@ -1,7 +1,5 @@
 """Arms whose rewards depend on a context that the policy sees."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -13,6 +11,7 @@ from steersman.core import checks
 from steersman.core.arrays import as_floats, frozen
 from steersman.core.errors import InputError
 from steersman.core.streams import Random
+lazy from steersman.formats.bandit_tables import read_labelled
 
 
 class LinearArms(Environment):
@@ -60,8 +59,6 @@ class Labelled(Environment):
 
     def __post_init__(self) -> None:
         if isinstance(self.labels, str):
-            from steersman.formats.bandit_tables import read_labelled
-
             self.source = self.rows if isinstance(self.rows, str) else None
             self.rows, self.labels, self.notes = read_labelled(self.rows, self.labels)
         self.rows = rows = frozen(as_floats(self.rows, "rows").copy())

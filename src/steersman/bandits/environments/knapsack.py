@@ -1,11 +1,11 @@
 """Arms that use up budgets, or may be pulled only so often a day."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.optimize import linprog
 
 from steersman.bandits.environment import Environment, per_arm
 from steersman.bandits.problem import Problem, Turn
@@ -65,9 +65,6 @@ class Knapsack(Environment):
 
     def best_pulls(self, horizon: int) -> Floats:
         """The linear programme's number of pulls for each arm."""
-        from scipy import sparse
-        from scipy.optimize import linprog
-
         # One variable for each arm on the whole days, and one for the part of a day that is left.
         day = self.day or checks.whole("horizon", horizon)
         days, rest = divmod(horizon, day)

@@ -1,7 +1,5 @@
 """A policy on live traffic."""
 
-from __future__ import annotations
-
 import copy
 import hashlib
 import json
@@ -13,9 +11,11 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from itertools import compress
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import Any, Self, TypedDict, Unpack
 
 import numpy as np
+lazy import polars as pl
+lazy from matplotlib.axes import Axes
 
 from steersman.bandits.live.decisions import Decision
 from steersman.bandits.live.facts import USUAL, Facts, first_facts, refuse_changes
@@ -27,10 +27,9 @@ from steersman.core import checks
 from steersman.core.compiled import read
 from steersman.core.errors import InputError, listed, quoted
 from steersman.core.streams import checked_seed
-
-if TYPE_CHECKING:
-    import polars as pl
-    from matplotlib.axes import Axes
+lazy from steersman.bandits import specs
+lazy from steersman.bandits.live.logs import Decisions
+lazy from steersman.views.live import log_frame
 
 JSON_VERSION = 1
 BATCH = 1000  # decisions read from a store at once
@@ -156,8 +155,6 @@ class Agent:
 
         Its rows do not join this agent's log.
         """
-        from steersman.bandits.live.logs import Decisions
-
         old = Decisions(log, self._state.policy.needs_probability, **columns)
         contexts: list[Any] = (self._state.contextual and old.contexts) or [None] * len(old.arm)
         told = old.chosen, old.arm.tolist(), old.reward.tolist(), contexts
@@ -180,8 +177,6 @@ class Agent:
 
     def log(self) -> pl.DataFrame:
         """A row for each decision that is kept. The reward is null while it is awaited."""
-        from steersman.views.live import log_frame
-
         return log_frame(*self._rows())
 
     def status(self) -> pl.DataFrame:
@@ -354,8 +349,6 @@ class Agent:
 
 
 def _policy_of(facts: dict[str, Any], given: Policy | None) -> Policy:
-    from steersman.bandits import specs
-
     if given is None:
         return specs.build(facts["policy"], Policy)
     if repr(given) != facts["policy"]:

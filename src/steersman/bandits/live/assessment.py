@@ -1,12 +1,11 @@
 """What another policy would have earned on a log."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from steersman.bandits.live import intervals
 from steersman.bandits.live.evidence import MAX_CELLS, ArmName, Evidence, Target
@@ -16,9 +15,8 @@ from steersman.core.errors import InputError, quoted
 from steersman.core.estimates import TAIL
 from steersman.core.rounding import dot
 from steersman.core.shown import Shown
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from steersman.views.live import assessment_page
+lazy from steersman.views.plots.intervals import estimates
 
 WEAK = 100  # effective rows; with fewer, the log is too weak to trust
 UNSEEN = 0.05  # a share of the target that the log surely lacks, beyond which there is no estimate
@@ -104,13 +102,9 @@ class Weighted(Shown):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the estimates with their intervals, beside what the log earned."""
-        from steersman.views.plots.intervals import estimates
-
         return estimates(ax, self)
 
     def _page(self) -> Any:
-        from steersman.views.live import assessment_page
-
         return assessment_page(self)
 
     def _variance(self, terms: Floats, mean: float) -> float:

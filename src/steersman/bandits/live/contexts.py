@@ -1,10 +1,8 @@
 """Contexts as users give them, and the features that a policy sees."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +13,7 @@ from steersman.core.errors import InputError, listed, quoted
 MAX_FEATURES = 1000
 MISSING = ""  # the category of None and NaN
 
-Context: TypeAlias = dict[str, float | str] | Floats
+type Context = dict[str, float | str] | Floats
 
 
 def checked(context: Any) -> Context:

@@ -1,7 +1,5 @@
 """One decision of a live agent."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A log with its arms and its range of rewards settled, and the policies to be judged on it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -13,6 +11,7 @@ from steersman.bandits.problem import MAX_ARMS
 from steersman.core import checks
 from steersman.core.arrays import Floats, Integers, as_floats, first
 from steersman.core.errors import InputError, listed, quoted
+lazy from steersman.bandits.live.logs import Decisions
 
 ArmName = str | int | np.integer
 
@@ -26,8 +25,6 @@ class Target(NamedTuple):
 
 class Evidence:
     def __init__(self, source: Any, arms: Any, reward_range: Any, **columns: Any) -> None:
-        from steersman.bandits.live.logs import Decisions
-
         self.log = log = Decisions(source, **columns)
         self.notes = list(log.notes)
         self.rows, self.arms = len(log.arm), self._arms(arms)

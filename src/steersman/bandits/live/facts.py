@@ -1,9 +1,7 @@
 """A live agent's settings and counters, as plain JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from steersman.core import checks
 from steersman.core.errors import InputError, listed, quoted
 from steersman.core.fingerprints import own_code
 
-Facts: TypeAlias = dict[str, Any]
+type Facts = dict[str, Any]
 
 USUAL: Facts = {
     "default": "worst",

@@ -7,6 +7,8 @@ a skewed law. They are Fay and Feuer's (1997) gamma interval, and Clopper and Pe
 
 import math
 
+lazy from scipy.special import betaincinv, gammaincinv
+
 from steersman.core.estimates import TAIL
 
 
@@ -27,16 +29,12 @@ def of_share(mean: float, variance: float, largest: float) -> tuple[float, float
 
 
 def _gamma(mean: float, variance: float, level: float) -> float:
-    from scipy.special import gammaincinv
-
     if not (mean > 0 and variance > 1e-20 * mean**2):
         return mean
     return float(gammaincinv(mean**2 / variance, level)) * variance / mean
 
 
 def _beta(mean: float, variance: float, level: float) -> float:
-    from scipy.special import betaincinv
-
     if not (0 < mean < 1 and variance > 1e-20):
         return mean
     size = max(mean * (1 - mean) / variance - 1, 1e-3)

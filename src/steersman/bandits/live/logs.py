@@ -1,7 +1,5 @@
 """Logs of decisions: an agent's own, or any table."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Sequence
 from functools import cached_property, reduce
@@ -117,7 +115,7 @@ class Decisions:
                 values.append(
                     text if (column, text) == ("among", "all") else make(json.loads(text))
                 )
-            except (ValueError, TypeError, RecursionError):
+            except ValueError, TypeError, RecursionError:
                 cause = f"the {column} {quoted(text)} is not as an agent writes it"
                 raise self.table.error(first(codes == code), cause) from None
         return values, codes

@@ -1,7 +1,5 @@
 """A live agent's policy in memory: what it has learnt, and how that is saved and grown."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import cached_property

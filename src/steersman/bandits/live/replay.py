@@ -1,7 +1,5 @@
 """What a policy that learns as it goes would have earned on a log."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

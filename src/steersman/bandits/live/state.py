@@ -1,7 +1,5 @@
 """The rules of a live agent: one decision or reward at a time, wherever its records are kept."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import Any

@@ -1,21 +1,20 @@
 """What a live agent's rewards say of its arms, whatever its policy believes."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import polars as pl
+lazy from matplotlib.axes import Axes
+lazy from scipy.special import betaincinv
 
 from steersman.bandits.beliefs import Beta, StudentT
 from steersman.bandits.live.facts import Facts
 from steersman.core.arrays import Floats
 from steersman.core.estimates import TAIL, t_quantile
 from steersman.core.shown import Shown
-
-if TYPE_CHECKING:
-    import polars as pl
-    from matplotlib.axes import Axes
+lazy from steersman.views.live import status_frame, status_page
+lazy from steersman.views.plots.intervals import posteriors
 
 
 class Status(Shown):
@@ -39,25 +38,17 @@ class Status(Shown):
                 self.chance_best = self.belief.chance_of_best(self.active)
 
     def to_frame(self) -> pl.DataFrame:
-        from steersman.views.live import status_frame
-
         return status_frame(self)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        from steersman.views.plots.intervals import posteriors
-
         return posteriors(ax, self)
 
     def _page(self) -> Any:
-        from steersman.views.live import status_page
-
         return status_page(self)
 
 
 def _of_clicks(n: Floats, clicks: Floats) -> tuple[Beta | StudentT, Floats, Floats]:
     """With Clopper and Pearson's interval."""
-    from scipy.special import betaincinv
-
     low = np.where(clicks > 0, betaincinv(clicks, n - clicks + 1, TAIL), 0.0)
     high = np.where(clicks < n, betaincinv(clicks + 1, n - clicks, 1 - TAIL), 1.0)
     return Beta(1 + clicks, 1 + n - clicks), low, high

@@ -1,7 +1,5 @@
 """An agent's durable store, in SQLite or PostgreSQL."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,9 +1,7 @@
 """Contextual policies that fit a linear model of the reward to each arm."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +13,7 @@ from steersman.core.arrays import Floats, Integers, as_floats
 from steersman.core.errors import InputError
 from steersman.core.jit import inline, kernel
 from steersman.core.rounding import dot
-
-if TYPE_CHECKING:
-    from steersman.bandits.player import Player
+lazy from steersman.bandits.player import Player
 
 MAX_ENTRIES = 200_000_000  # arms × features²
 BLOCK = 160  # rows of a log that are multiplied at once

@@ -1,7 +1,5 @@
 """What every kind of table is first turned into, and how frames and Parquet files are."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The order in time of cells that hold dates, times, or numbered periods."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import polars as pl

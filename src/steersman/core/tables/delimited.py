@@ -1,7 +1,5 @@
 """Tables as text: CSV, TSV and their relatives."""
 
-from __future__ import annotations
-
 import codecs
 import csv
 import io

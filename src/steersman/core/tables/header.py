@@ -1,23 +1,21 @@
 """Which row of a table is its header, and which column is which."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from steersman.core.errors import InputError, listed, quoted
 
 SEARCH_ROWS = 100  # the header must be among the first so many rows
 _WORD = re.compile(r"[^\W\d_eE]|^[eE]")  # a letter, but not that of 1e5
 
-Rows: TypeAlias = Sequence[Sequence[str]]
+type Rows = Sequence[Sequence[str]]
 #: The user's titles for our columns. None or "" says that the table has no such column.
-Titles: TypeAlias = Mapping[str, str | None]
+type Titles = Mapping[str, str | None]
 
 
 class Column(NamedTuple):

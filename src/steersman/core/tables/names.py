@@ -1,7 +1,5 @@
 """The cells of a column as names: each distinct one once, and the position of each cell's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Numbers as people type them: 0.25, 1/4, 25%, 0,25, 1 234,5, (3) and $1,200.50."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 
 import polars as pl

@@ -1,7 +1,5 @@
 """Cells that were left blank because they repeat the one above, as merged cells are in a CSV."""
 
-from __future__ import annotations
-
 import numpy as np
 import polars as pl
 

@@ -1,7 +1,5 @@
 """From a frame or a file to its tables. A file's contents say what kind it is."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,6 +10,8 @@ from steersman.core.tables.cells import Cells, frame_cells, is_frame, parquet_ce
 from steersman.core.tables.header import Column, Schema, Titles
 from steersman.core.tables.table import Table
 from steersman.core.threads import before_using_polars
+lazy from steersman.core.tables.delimited import text_cells
+lazy from steersman.core.tables.workbook import workbook_cells
 
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -41,11 +41,7 @@ def _cells(source: Any, schema: Schema, sheet: str | None) -> list[Cells]:
     if data.startswith(b"PAR1"):
         return [parquet_cells(data, schema, str(path))]
     if data.startswith(_WORKBOOK_MARKS):
-        from steersman.core.tables.workbook import workbook_cells
-
         return workbook_cells(data, schema, str(path), named or sheet)
-    from steersman.core.tables.delimited import text_cells
-
     return [text_cells(data, schema, str(path), getattr(source, "encoding", None))]
 
 

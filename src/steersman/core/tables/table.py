@@ -1,7 +1,5 @@
 """A table's columns as names and numbers, with errors that point at the line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Tables in Excel and OpenDocument workbooks."""
 
-from __future__ import annotations
-
 import re
 import zipfile
 import zlib

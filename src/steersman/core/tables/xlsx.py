@@ -1,7 +1,5 @@
 """What fastexcel does not tell of an .xlsx file: errors, uncalculated formulas, merged cells."""
 
-from __future__ import annotations
-
 import io
 import re
 import zipfile

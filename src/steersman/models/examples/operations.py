@@ -1,6 +1,8 @@
 """Models from operations research and economics."""
 
 import numpy as np
+lazy from scipy.sparse import csr_array
+lazy from scipy.special import gammainc, gammaln, xlogy
 
 from steersman.core.arrays import Floats
 from steersman.models.examples import at_least, tabulate
@@ -38,8 +40,6 @@ def inventory(
     An order arrives at once, and all stock then pays `holding_cost` a unit. Demand is Poisson
     with mean `demand`, and what cannot be met is lost. Rewards are expected profits.
     """
-    from scipy.sparse import csr_array
-
     at_least(1, capacity=capacity)
     levels = np.arange(capacity + 1)
     after_sales = _after_demand(demand, capacity)
@@ -111,8 +111,6 @@ def bus_engines(bins: int = 90) -> MDP:
 
 def _after_demand(mean: float, most: int) -> Floats:
     """[i, j]: the chance that j of i items are left after a Poisson demand."""
-    from scipy.special import gammainc, gammaln, xlogy
-
     had, left = np.ogrid[: most + 1, : most + 1]
     sold = np.maximum(had - left, 0)
     chances: Floats = np.tril(np.exp(xlogy(sold, mean) - mean - gammaln(sold + 1)))

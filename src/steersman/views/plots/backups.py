@@ -1,7 +1,5 @@
 """Backup diagrams. As in Sutton and Barto, a state is an open circle and an action a solid dot."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import count
 from typing import Any, NamedTuple
@@ -14,6 +12,7 @@ from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.planning.bellman import GREEDY
 from steersman.planning.solution import Solution
+from steersman.views.digits import accuracy
 from steersman.views.plots.canvas import BLUE, GREY, Style, caption, drawing, label, literal
 from steersman.views.plots.states import error_remark
 
@@ -47,7 +46,7 @@ def backup(ax: Axes, solution: Solution, state: Hashable, action: Hashable) -> N
     ax.set(xlim=(-0.5, 3.3), ylim=(middle + half, middle - half))
     ax.set_axis_off()
     blue = "; the best actions are blue" * isinstance(model, MDP)
-    caption(ax, f"γ = {solution.discount:g}; {error_remark(solution, solution.error_bound)}{blue}")
+    caption(ax, f"γ = {solution.discount:g}; {error_remark(solution, accuracy(solution))}{blue}")
 
 
 def _state(solution: Solution, s: int, depth: int, room: int = BRANCHES) -> _Node:

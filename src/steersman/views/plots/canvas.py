@@ -1,14 +1,12 @@
 """What all pictures share: their colours, users' text, and the way into a file."""
 
-from __future__ import annotations
-
 import functools
 import logging
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import pairwise
-from typing import IO, Any, Concatenate, ParamSpec, TypeAlias
+from typing import IO, Any, Concatenate
 
 import matplotlib
 import numpy as np
@@ -18,12 +16,12 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
+lazy from matplotlib import pyplot
 
 from steersman.core.arrays import Floats
 from steersman.core.errors import InputError, listed, printable, quoted
 
-P = ParamSpec("P")
-Style: TypeAlias = dict[str, Any]
+type Style = dict[str, Any]
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
@@ -35,15 +33,13 @@ MAX_LETTERS = 36  # of a name
 UNLISTED = "_nolegend_"
 
 
-def drawing(
+def drawing[**P](
     draw: Callable[Concatenate[Axes, P], object],
 ) -> Callable[Concatenate[Axes | None, P], Axes]:
     """Lets a picture make its own axes if it is given none, and return them."""
 
     def drawn(ax: Axes | None, /, *args: P.args, **kwargs: P.kwargs) -> Axes:
         if ax is None:
-            from matplotlib import pyplot
-
             ax = pyplot.subplots(layout="constrained")[1]
         if not isinstance(ax, Axes):
             raise InputError(f"this plot takes Matplotlib's axes there, not {quoted(ax)}")

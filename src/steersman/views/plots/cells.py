@@ -1,7 +1,5 @@
 """A number for each state, over two state variables."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -99,7 +97,7 @@ class Cells:
     def _paint(self, values: Floats, colours: Colormap, scale: Normalize, **bar: Any) -> Colorbar:
         table = np.full([len(x) for x in self._levels[::-1]], np.nan)
         table[self._index[1], self._index[0]] = values
-        edges = map(_edges, self._levels, self._steps)
+        edges = map(_edges, self._levels, self._steps, strict=True)
         mesh = self._ax.pcolormesh(*edges, table, cmap=colours, norm=scale, rasterized=True)
         shades = mesh.to_rgba(np.ma.masked_invalid(values))
         dark = (shades[:, :3] @ [0.3, 0.59, 0.11] < 0.5) & (shades[:, 3] > 0)

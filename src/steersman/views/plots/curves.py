@@ -1,9 +1,6 @@
 """Curves over pulls, episodes, iterations and parameters, each within its error."""
 
-from __future__ import annotations
-
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -26,10 +23,8 @@ from steersman.views.plots.canvas import (
     thinned,
     whole_ticks,
 )
-
-if TYPE_CHECKING:
-    from steersman.bandits.results import Comparison, Run, Sweep
-    from steersman.planning.solution import Solution
+lazy from steersman.bandits.results import Comparison, Run, Sweep
+lazy from steersman.planning.solution import Solution
 
 TITLES = {"reward": "mean reward", "optimal": "share of optimal pulls", "regret": "regret"}
 MAX_LINES = 14

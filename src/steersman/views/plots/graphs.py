@@ -1,9 +1,7 @@
 """The transition graph of a model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import networkx
 import numpy as np
@@ -21,7 +19,7 @@ WHOLE = 45  # transitions; a model with no more is drawn whole
 PART, FAN = 16, 4  # of a larger one: the edges after which to stop, and the most from one node
 STARTS = 8
 
-Node: TypeAlias = tuple[str, int]  # a "state" or a "pair"
+type Node = tuple[str, int]  # a "state" or a "pair"
 
 
 @drawing

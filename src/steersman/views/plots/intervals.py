@@ -1,7 +1,5 @@
 """What is known of live arms, and of a policy that was assessed."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib.axes import Axes
 from scipy import stats

@@ -1,7 +1,5 @@
 """Policies over the states."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,9 +1,7 @@
 """Where states go in a picture, and which way their actions point."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.models.names import Names
 
-Position: TypeAlias = Callable[[Any], Any] | None
+type Position = Callable[[Any], Any] | None
 
 MAX_CELLS, MAX_WAYS = 25_000_000, 20
 _COMPASS = {
@@ -66,7 +64,7 @@ def _numbers_in(name: Any) -> Any:
         name = tuple(name[1:-1].split(","))
     try:
         return tuple(map(float, name)) if isinstance(name, tuple) else float(name)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
 
 

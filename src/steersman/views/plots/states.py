@@ -1,9 +1,7 @@
 """Values over the states."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,7 +15,7 @@ from steersman.planning.average import Average
 from steersman.planning.contrast import Contrast
 from steersman.planning.solution import Solution
 from steersman.planning.steps import v_from_q
-from steersman.views.digits import brief, rounded_up
+from steersman.views.digits import accuracy, brief, rounded_up
 from steersman.views.plots import canvas
 from steersman.views.plots.canvas import MAX_NAMED, drawing, framed, literal, thinned
 from steersman.views.plots.cells import Cells, plane
@@ -25,9 +23,7 @@ from steersman.views.plots.curves import closing_bounds
 from steersman.views.plots.policies import TIED, Marks, marks, policy, when
 from steersman.views.plots.positions import Compass, Placed, Position, compass, placed
 from steersman.views.summary import payment
-
-if TYPE_CHECKING:
-    from steersman.learning.prediction import Prediction
+lazy from steersman.learning.prediction import Prediction
 
 
 class Valued(NamedTuple):
@@ -53,9 +49,10 @@ def of_solution(ax: Axes | None, solution: Solution, kind: str, position: Positi
 
 def of_contrast(ax: Axes | None, contrast: Contrast, position: Position) -> Axes:
     """Of many states that have only names, those that improve the most."""
-    model, better, error = contrast.solution.model, contrast.improvements, contrast.error_bound
+    model, better, error = contrast.solution.model, contrast.improvements, contrast.errors
     numbers = np.where(abs(better) > error, better, 0.0), better - error, better + error
-    texts = "improvement on the other policy", error_remark(contrast.solution, error)
+    proven = f"proven to within {rounded_up(contrast.error_bound)}"
+    texts = "improvement on the other policy", error_remark(contrast.solution, proven)
     valued = Valued(model.states, model.is_terminal, *numbers, *texts)
     place = placed(model.states, model.is_terminal, position)
     if not place.variables and model.n_states > MAX_NAMED:
@@ -95,7 +92,7 @@ def _valued(solution: Solution) -> Valued:
     labels = {"reward": f"expected {paid}", "reach": "chance to reach", "average": f"{paid} a step"}
     label = labels[solution.criterion.kind]
     numbers = solution.values, solution.lower, solution.upper
-    remark = error_remark(solution, solution.error_bound)
+    remark = error_remark(solution, accuracy(solution))
     if isinstance(solution, Average) and solution.lower.max() <= solution.upper.min():
         bias, error = solution.bias, solution.bias_error
         remark = f"the {label} is {solution.start_value:z.6g} from every state"
@@ -104,10 +101,10 @@ def _valued(solution: Solution) -> Valued:
     return Valued(model.states, model.is_terminal, *numbers, label, remark)
 
 
-def error_remark(solution: Solution, error: float) -> str:
+def error_remark(solution: Solution, proven: str) -> str:
     if solution.model.counts is not None:
         return "of an estimated model, whose sampling error is not shown"
-    return f"proven to within {rounded_up(error)}"
+    return proven
 
 
 @drawing
