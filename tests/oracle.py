@@ -39,7 +39,10 @@ class Oracle:
 
     def array(self, x):
         x = np.asarray(x, float)
-        return np.frompyfunc(Decimal, 1, 1)(x) if self.is_decimal else x.astype(np.longdouble)
+        if not self.is_decimal:
+            return x.astype(np.longdouble)
+        distinct, which = np.unique(x, return_inverse=True)
+        return np.frompyfunc(Decimal, 1, 1)(distinct)[which]
 
     def ahead(self, v):
         """[state, action]: the expected v of the next state."""

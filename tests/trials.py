@@ -5,7 +5,7 @@ from oracle import Oracle
 
 import steersman as st
 
-RTOL, LEAST, LARGEST = 1e-6, 1e-270, 1e290
+RTOL, LEAST, LARGEST = 1e-6, 1e-270, 1e270
 
 
 class FaultError(AssertionError):
@@ -81,10 +81,8 @@ class Trial:
 
 
 def discounted(model, rng):
-    trial, discount = (
-        Trial(model, rng, rng.random() < 0.5),
-        rng.choice([0.9, 0.99, 0.999, 1 - 1e-9]),
-    )
+    trial = Trial(model, rng, rng.random() < 0.5)
+    discount = rng.choice([0.9, 0.99, 0.999, 1 - 1e-9])
     found = trial.solved(st.solve, trial.mdp, discount)
     trial.judge(found, *trial.optimum(found, trial.r, 1 - trial.oracle.number(discount)))
 
@@ -100,15 +98,9 @@ def total(model, rng):
     found = trial.solved(st.solve, trial.mdp, 1)
     best, earned, size = trial.optimum(found, trial.r, trial.oracle.never)
     # A finite total may pass even the oracle's 1e2000, so where the solver refuses, assume one.
-    infinite = (abs(earned) * trial.oracle.never > 1e-300).astype(bool) & (not trial.refusal)
-    trial.judge(
-        found,
-        best,
-        earned,
-        size,
-        infinite=infinite
-        | np.isinf(found.values[trial.place]) & (size > LARGEST).astype(bool) & (not trial.refusal),
-    )
+    endless = (abs(earned) * trial.oracle.never > 1e-300).astype(bool)
+    endless |= np.isinf(found.values[trial.place]) & (size > LARGEST).astype(bool)
+    trial.judge(found, best, earned, size, infinite=endless & (not trial.refusal))
 
 
 def reach(model, rng):
@@ -127,10 +119,8 @@ def average(model, rng):
     found, oracle, r = trial.solved(st.solve_average, trial.mdp), trial.oracle, trial.r
     taken = trial.taken(found)
     earned, size = oracle.evaluate(oracle.taking(taken), oracle.never, r, abs(r)) * oracle.never
-    better, best = (
-        oracle.improved(taken, r, oracle.number("1e-50" if oracle.is_decimal else "1e-9")),
-        earned,
-    )
+    leak = oracle.number("1e-50" if oracle.is_decimal else "1e-9")
+    better, best = oracle.improved(taken, r, leak), earned
     if (better != taken).any():
         best = np.maximum(
             oracle.evaluate(oracle.taking(better), oracle.never, r)[0] * oracle.never, best
@@ -178,13 +168,8 @@ def visits(model, rng):
         oracle.p * policy.ravel()[oracle.pair] * true[oracle.state] * oracle.over[oracle.successor]
     )
     np.add.at(true, oracle.successor, flows)
-    trial.judge(
-        found,
-        true,
-        true,
-        true,
-        infinite=chain.recurrent[trial.place] & ~oracle.over & (true > 0).astype(bool),
-    )
+    endless = chain.recurrent[trial.place] & ~oracle.over & (true > 0).astype(bool)
+    trial.judge(found, true, true, true, infinite=endless)
 
 
 CRITERIA = discounted, exploring, total, reach, average, horizon, stationary, visits

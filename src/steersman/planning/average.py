@@ -25,7 +25,7 @@ from steersman.planning.linear import affordable
 from steersman.planning.reduction import Question
 from steersman.planning.stationary import Recurrent
 from steersman.planning.task import Task
-from steersman.planning.tolerance import ROUNDING, Bounds, Tolerance
+from steersman.planning.tolerance import ROUNDING, RTOL, TOO_LONG, Bounds, Tolerance
 from steersman.planning.totals import Settled, Totals
 
 TIGHT = Tolerance(rtol=1e-11)  # to aim for, as the bias multiplies an error in the gain
@@ -65,7 +65,7 @@ class LongRun:
                     return best
         except StalledError as error:
             return best._replace(obstacle=str(error))
-        return best._replace(obstacle=ROUNDING)
+        return best._replace(obstacle=_obstacle(best, model.rewards))
 
     def following(self, chosen: Indices) -> LongRun:
         model, totals = self.totals.graph.dynamics, self.totals
@@ -144,6 +144,13 @@ class LongRun:
         """A lower bound on the mean of |reward|, in a chain."""
         rewards = abs(self.totals.graph.dynamics.rewards)
         return self.paying(rewards, self.totals.rounding).gains(Tolerance(rtol=0.1)).lower
+
+
+def _obstacle(bounds: Bounds, rewards: Floats) -> str:
+    """Rounding excuses a miss, so it is blamed only for a small one. A penalty is no measure."""
+    ordinary = np.quantile(abs(rewards[rewards != 0]), 0.1) if rewards.any() else 0.0
+    small = bounds.errors() <= RTOL * np.maximum(bounds.magnitudes(), 1e-3 * ordinary)
+    return ROUNDING if small.all() else TOO_LONG
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -17,7 +17,7 @@ from steersman.core.progress import Progress
 from steersman.core.rounding import TINY
 from steersman.core.threads import interruptibly
 from steersman.models.dynamics import Dynamics
-from steersman.planning.advantages import advantage_error
+from steersman.planning.advantages import advantage_error, policy_earning
 from steersman.planning.howard import Padding, Part, PolicyIteration
 from steersman.planning.reduction import Reduction
 
@@ -45,16 +45,21 @@ class PaddedSearch:
         self._problem, self._progress, self._start = problem, progress, start
         self._slow: dict[int, Part] = {}  # by their first block
         self.chosen = problem.dynamics.state_ptr[:-1].copy() if start is None else start.copy()
+        self.earns = False  # whether `chosen` is proven to earn the last lower bound
         self.iterations, self._changes = 0, np.empty(len(self.chosen))
         self._has_costs = bool(problem.dynamics.rewards.min() < 0 == problem.worst_prize)
         self._is_long = extremes(np.diff(problem.blocks))[1] > LONG
 
     def lower(self, precision: Precision) -> Floats:
-        """Also improves `chosen`. Raises StalledError if the search fails, as does `upper`."""
+        """Also sets `chosen` and `earns`. Raises StalledError if it fails, as does `upper`."""
         v = np.zeros((1, self._problem.dynamics.n_states))
         # From 0, sweeps round a cycle overestimate for long. From the worst prize they do not.
         v[0, 1:] = self._problem.worst_prize
-        return self._run(-1, precision, v, self.chosen)
+        v, problem = self._run(-1, precision, v, self.chosen), self._problem
+        # Sweeps choose no policy, and that of the start may be far worse than their values.
+        earning = policy_earning(problem.dynamics, problem.rounding, v, self.chosen)
+        self.chosen, self.earns = self.chosen if earning is None else earning, earning is not None
+        return v
 
     def upper(self, precision: Precision, lower: Floats) -> Floats:
         return self._run(1, precision, lower.copy(), self.chosen.copy())
@@ -81,7 +86,8 @@ class PaddedSearch:
         blocks = self._problem.blocks[: stop + 1]
         self._progress.bar(int(blocks[first]), model.n_states, "states")
         self.iterations += 1
-        estimates = padding.share < 0 and self._has_costs
+        # Beside a costly way out, an estimate could hide a slow gain that the start has found.
+        estimates = padding.share < 0 and self._has_costs and self._start is None
         sweep = partial(
             _sweep_blocks, model, blocks, first, least, padding, estimates, v, self._changes
         )

@@ -15,7 +15,7 @@ from steersman.core.arrays import Floats, Indices
 from steersman.core.progress import Progress
 from steersman.models.dynamics import Rounding
 from steersman.models.rows import NO_REWARDS
-from steersman.planning.advantages import is_upper_bound, policy_earning
+from steersman.planning.advantages import is_upper_bound
 from steersman.planning.graph import EndComponents, Graph
 from steersman.planning.howard import StalledError
 from steersman.planning.padded import PaddedSearch, Precision
@@ -36,17 +36,17 @@ FLAT = 1e-13  # values that differ by less than this share may be a plateau
 
 def tightening(problem: Reduction, progress: Progress, start: Indices | None) -> Iterator[Bounds]:
     """Ever closer bounds, which are infinite until any are proven. The last has an obstacle."""
-    model, rounding = problem.dynamics, problem.rounding
     search = PaddedSearch(problem, progress, start)
-    upper = np.where(np.arange(model.n_states) > 0, math.inf, 0.0)
+    upper = np.where(np.arange(problem.dynamics.n_states) > 0, math.inf, 0.0)
     bounds, resolved = Bounds(-upper, upper, search.chosen.copy()), False
     for precision in PRECISIONS:
         obstacle = TOO_LONG
         merged: Floats | float = math.inf
         try:
             below = search.lower(precision)
-            if (chosen := policy_earning(model, rounding, below, search.chosen)) is not None:
-                bounds = bounds._replace(lower=expansions.rounded(below, -1), chosen=chosen)
+            if search.earns:
+                lower = expansions.rounded(below, -1)
+                bounds = bounds._replace(lower=lower, chosen=search.chosen.copy())
             above = _upper(problem, search, precision, below)
         except StalledError as error:
             obstacle, above = str(error), None
