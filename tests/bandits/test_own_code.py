@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 import sys
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -218,3 +219,17 @@ def test_a_parameter_that_is_set_later_counts():
     changed = b.Gaussian([0, 1])
     changed.noise = 100
     assert_array_equal(b.play(b.UCB(), changed).arms, b.play(b.UCB(), b.Gaussian([0, 1], 100)).arms)
+
+
+def test_a_users_lazy_imports_are_compiled_in(tmp_path, monkeypatch):
+    (tmp_path / "lazy_settings.py").write_text("ARM = 2")
+    (tmp_path / "lazy_policy.py").write_text("""
+lazy from lazy_settings import ARM
+from steersman import bandits as b
+
+class Mine(b.IndexPolicy):
+    def score(self, arm, turn):
+        return arm == ARM
+""")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert b.play(import_module("lazy_policy").Mine(), b.Bernoulli(arms=4)).arms[-1] == 2
