@@ -3,7 +3,7 @@ FROM ?= $$away/*.whl
 QVBS ?= ../shared/data/qvbs
 BIN := .venv/bin
 
-.PHONY: demo test lint installs bench
+.PHONY: demo test lint installs bench ordinary
 
 demo: .venv/ready
 	$(BIN)/steersman solve examples/machine.csv --discount 0.95 --start new
@@ -30,6 +30,7 @@ installs: .venv/ready
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/race.py
 	.venv-bench/bin/python benchmarks/race.py --variants
+	.venv-bench/bin/python benchmarks/slow_mixing.py
 	.venv-bench/bin/python benchmarks/race_bandits.py
 	$(if $(wildcard $(QVBS)),.venv-bench/bin/python benchmarks/race_reach.py $(QVBS))
 	.venv-bench/bin/python benchmarks/live.py $(POSTGRES)
@@ -37,6 +38,9 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/interfaces.py
 	.venv-bench/bin/python benchmarks/scale.py
 	.venv-bench/bin/python benchmarks/memory.py
+
+ordinary: .venv/ready
+	$(BIN)/python benchmarks/ordinary_models.py
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
