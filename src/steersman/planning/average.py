@@ -97,14 +97,20 @@ class LongRun:
         finer = Tolerance(
             tolerance.tol and tolerance.tol / 10, min((tolerance.rtol or 1) / 10, 1e-8)
         )
-        if not model.has_choices and (x := self.recurrent.by_elimination(affordable(model))):
-            lower, upper = (
-                self._expected(self._mean(x, side), finer)[side > 0] for side in (-1, 1)
-            )
-            yield Bounds(lower, upper, model.state_ptr[:-1])
+        is_chain = not model.has_choices
+        if x := is_chain and self.recurrent.by_elimination(affordable(model)):
+            yield self._weighted(x, finer)
         for guess in biases(totals.graph, totals.rounding, totals.progress):
             lower = self.following(guess.chosen)._proven(guess.below, -1, finer)
             yield Bounds(lower, self._proven(guess.above, 1, finer), guess.chosen)
+            if is_chain and not x:  # it mixes slowly, so each later guess would cost far more
+                yield self._weighted(x := self.recurrent.stationary(), finer)
+
+    def _weighted(self, stationary: Bounds, tolerance: Tolerance) -> Bounds:
+        lower, upper = (
+            self._expected(self._mean(stationary, side), tolerance)[side > 0] for side in (-1, 1)
+        )
+        return Bounds(lower, upper, self.totals.graph.dynamics.state_ptr[:-1])
 
     def _proven(self, h: Floats, side: int, tolerance: Tolerance) -> Floats:
         """The rewards alone, which are the advantages for h = 0, give a gain of 0 exactly."""

@@ -23,7 +23,7 @@ from steersman.planning.howard import StalledError
 from steersman.planning.padded import PaddedSearch, Precision
 from steersman.planning.reduction import Question, reduce
 from steersman.planning.search import Search
-from steersman.planning.tolerance import Tolerance
+from steersman.planning.tolerance import TOO_LONG, Tolerance
 
 FIRST_LEAK = 1e-9  # 1 − γ, for the discounted solver
 ITERATIONS = 300  # of that solve, which is only a guess
@@ -47,7 +47,7 @@ class Gains(NamedTuple):
 
 
 def biases(graph: Graph, rounding: Rounding, progress: Progress) -> Iterator[Biases]:
-    """Ever better guesses. Raises StalledError if the next cannot be found."""
+    """Ever better guesses. Raises StalledError if no later one can be found."""
     model, firsts = graph.dynamics, graph.dynamics.state_ptr[:-1]
     bellman = Bellman(model, 1 - FIRST_LEAK, 1.0)
     size = float(abs(bellman.backup(np.zeros(graph.n)).image).max()) or 1.0
@@ -59,11 +59,17 @@ def biases(graph: Graph, rounding: Rounding, progress: Progress) -> Iterator[Bia
     for leak, share in LEAKS:
         question = Question(every, model.rewards, NO_REWARDS, ~alive, discount=1 - leak, leak=leak)
         problem, precision = reduce(graph, rounding, question), Precision(share, leak * 1e-16)
-        padded = PaddedSearch(problem, progress, problem.taking(choices))
-        below = padded.lower(precision)
-        above = padded.upper(precision, below)
-        choices = (padded.chosen - problem.dynamics.state_ptr[:-1]).take(problem.node)
-        yield Biases(below.take(problem.node, 1), above.take(problem.node, 1), firsts + choices)
+        # Sweeps pad by a share of the values, which here are far larger than the rewards.
+        padded, below = PaddedSearch(problem, progress, problem.taking(choices), sweeps=False), None
+        try:
+            above = below = padded.lower(precision)
+            above = padded.upper(precision, below)
+        except StalledError as error:
+            if str(error) != TOO_LONG:
+                raise
+        if below is not None:
+            choices = (padded.chosen - problem.dynamics.state_ptr[:-1]).take(problem.node)
+            yield Biases(below.take(problem.node, 1), above.take(problem.node, 1), firsts + choices)
 
 
 def gain_bound(

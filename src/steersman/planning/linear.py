@@ -1,5 +1,7 @@
 """Solving x = b + Px for one policy after another: by elimination where that is affordable."""
 
+import math
+
 import numpy as np
 
 from steersman.core.arrays import Floats, Indices
@@ -13,6 +15,8 @@ WORK_PER_ENTRY = 5000  # multiply-adds of elimination that cost as much as the i
 MOST_WORK = 1e12  # a few minutes
 SHARED = 6  # one order serves all policies, if they have at most so many times the outcomes of one
 TRIAL_STEPS, TRIAL_REDUCTION = 20, 1e-3
+SETTLED = 6  # evaluations of one policy, which are enough wherever iteration works
+GROWTH = 2  # of the work allowed to elimination, each time that iteration falls short
 REDUCTION = 1e-7  # of the residual, by iteration, once the policy has settled
 
 
@@ -54,15 +58,18 @@ class LinearSolver:
                 return x[None]
             self._factor()
         if isinstance(self._method, Evaluation):
-            return self._method.solve(self._choices, b, REDUCTION, idle)[None]
+            x = self._method.solve(self._choices, b, REDUCTION, idle)
+            if (self._method.converged and idle < SETTLED) or not self.try_harder(GROWTH):
+                return x[None]
         assert self._method is not None
         return self._method.solve(b, terms)
 
-    def try_harder(self) -> bool:
-        """Turn from iteration to elimination at any price. Returns whether that is possible."""
+    def try_harder(self, times: float = math.inf) -> bool:
+        """Allow elimination so many times the work. Returns whether it now replaces iteration."""
         if self.is_exact or self._budget == MOST_WORK:
             return False
-        self._budget = MOST_WORK
+        least = affordable(self._bellman.following(self._choices).dynamics)
+        self._budget = min(times * (self._budget or least), MOST_WORK)
         self._factor()
         return self.is_exact
 
@@ -74,6 +81,7 @@ class LinearSolver:
             self._covered[:] = model.lengths().sum() <= SHARED * chain.work
             self._covered[taken] = True
             fronts = dissect(model, self._covered, self._budget or affordable(chain.dynamics))
-            self._method = Multifrontal(fronts) if fronts else Evaluation(self._bellman)
+            if fronts or not isinstance(self._method, Evaluation):
+                self._method = Multifrontal(fronts) if fronts else Evaluation(self._bellman)
         if isinstance(self._method, Multifrontal):
             self._method.factor(chain.dynamics, chain.discount, self._leak)

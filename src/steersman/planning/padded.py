@@ -37,12 +37,20 @@ class Precision(NamedTuple):
 
 
 class PaddedSearch:
-    """It remembers which components were slow, with their policies and factors."""
+    """It remembers which components were slow, with their policies and factors.
+
+    Without `sweeps`, all that have a cycle count as slow.
+    """
 
     def __init__(
-        self, problem: Reduction, progress: Progress, start: Indices | None = None
+        self,
+        problem: Reduction,
+        progress: Progress,
+        start: Indices | None = None,
+        sweeps: bool = True,
     ) -> None:
         self._problem, self._progress, self._start = problem, progress, start
+        self._sweeps = sweeps
         self._slow: dict[int, Part] = {}  # by their first block
         self.chosen = problem.dynamics.state_ptr[:-1].copy() if start is None else start.copy()
         self.earns = False  # whether `chosen` is proven to earn the last lower bound
@@ -88,9 +96,8 @@ class PaddedSearch:
         self.iterations += 1
         # Beside a costly way out, an estimate could hide a slow gain that the start has found.
         estimates = padding.share < 0 and self._has_costs and self._start is None
-        sweep = partial(
-            _sweep_blocks, model, blocks, first, least, padding, estimates, v, self._changes
-        )
+        how = least, padding, self._sweeps, estimates
+        sweep = partial(_sweep_blocks, model, blocks, first, *how, v, self._changes)
         return interruptibly(sweep, self._progress.update) if self._is_long else sweep()
 
     def _iterate(
@@ -148,6 +155,7 @@ def _sweep_blocks(
     first: int,
     least: float,
     padding: Padding,
+    sweeps: bool,
     estimates: bool,
     v: Floats,
     changes: Floats,
@@ -160,7 +168,7 @@ def _sweep_blocks(
             continue
         if estimates:
             _estimate(model, start, stop, v)
-        if not _converges(model, start, stop, padding, v, changes):
+        if not (sweeps and _converges(model, start, stop, padding, v, changes)):
             return block
     return len(blocks) - 1
 

@@ -96,7 +96,8 @@ class Recurrent(NamedTuple):
         lower, upper = (self._visits(x, homes, side).clip(min=0) for side in (-1, 1))
         least, most = (np.bincount(self.leader, y, len(x))[self.leader] for y in (lower, upper))
         share = (len(x) + 4) * UNIT
-        return self._bounds(lower / most * (1 - share), upper / least * (1 + share))
+        with np.errstate(invalid="ignore", divide="ignore"):  # outside the classes, 0/0
+            return self._bounds(lower / most * (1 - share), upper / least * (1 + share))
 
     def _inverse_iteration(self) -> Floats:
         """Each round solves, near γ = 1, for the flow that is out of balance."""
