@@ -195,3 +195,79 @@ def test_a_rollout_of_states_that_are_alike_loads_again():
     P = [[0.97, 0.01, 0.01, 0.01]] * 4
     log = st.rollout(st.MRP(P, states=["hold", "sold", "Aa", "aa"], start="hold"), None, 3, 100)
     assert st.estimate(log).n_states == 4
+
+
+def timed(titles, *times):
+    """The states a, b, c and d, in that order in the file, each after its times."""
+    return f"id,{titles},state\n" + "".join(
+        f"1,{t},{s}\n" for t, s in zip(times, "abcd", strict=True)
+    )
+
+
+def path_of(model):
+    return "".join(f"{s}{t}" for s in "abc" for t in model.transitions(s))
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        timed("Fiscal Year,month", "2022,3", "2023,2", "2023,5", "2024,1"),
+        timed("obs_date,day", "2023-12-30,30", "2023-12-31,31", "2024-01-01,1", "2024-01-02,2"),
+        timed(
+            "seen on,time",
+            "2024-01-01,9:00",
+            "2024-01-01,11:00",
+            "2024-01-02,8:00",
+            "2024-01-03,7:00",
+        ),
+        timed("month", "11.2023", "12.2023", "01.2024", "02.2024"),
+        timed("when", "1 Jan 2024", "2 Feb 2024", "3 Mar 2024", "4 Apr 2024"),
+        timed(
+            "created_at,year",
+            "2024-01-01,2024",
+            "2024-02-01,2024",
+            "2024-03-01,2024",
+            "2025-01-01,2025",
+        ),
+        timed("time,due date", "1.5,2024-03-01", "2.5,2024-02-01", "4,2024-01-01", "9,2024-05-01"),
+        timed("month,last paid", "1,2024-03-01", "2,2024-03-01", "3,2023-01-01", "4,2024-05-01"),
+    ],
+    ids=lambda log: log.split("\n")[0],
+)
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_whole_time_orders_the_rows_and_not_a_part_of_it(write, log, step):
+    header, *rows = log.splitlines()
+    assert path_of(st.estimate(write("\n".join([header, *rows[::step]])), terminal="d")) == "abbccd"
+
+
+@pytest.mark.parametrize(
+    ("log", "message"),
+    [
+        (timed("time", "22:00", "23:00", "00:00", "01:00"), "line 4: .* may have begun again"),
+        (timed("month", 11, 12, 1, 2), "line 4: 'month' goes from '12' to '1'"),
+        (timed("month,day", "12,30", "12,31", "1,1", "1,2"), "may have begun again"),
+        (timed("time_in_state", 30, 3, 1, 2), "'time_in_state' could order its rows"),
+        (timed("seq", 3, 1, 2, 4), "'seq' could order its rows"),
+        (timed("date", "23-12-30", "23-12-31", "24-01-01", "24-01-02"), "more than one way"),
+        (timed("month", "2023.9", "2023.10", "2023.11", "2023.12"), "more than one way"),
+        (timed("date", "30.01", "31.01", "01.02", "02.02"), "more than one way"),
+        (timed("date", "01012024", "15012024", "01022024", "01032024"), "more than one way"),
+    ],
+    ids=range(9),
+)
+def test_rows_are_not_reordered_by_a_doubtful_time(write, log, message):
+    with pytest.raises(st.InputError, match=message):
+        st.estimate(write(log), terminal="d")
+    assert path_of(st.estimate(write(log), terminal="d", columns={"date": None})) == "abbccd"
+
+
+def test_a_doubtful_time_orders_the_rows_once_it_is_chosen(write):
+    path = write(timed("month", 11, 12, 1, 2))
+    model = st.estimate(path, terminal="b", columns={"date": "month"})
+    assert model.transitions("d") == {"a": 1}
+
+
+def test_a_guessed_column_that_reorders_the_rows_is_noted(write):
+    for times, noted in ((4, 3, 2, 1), True), ((1, 2, 3, 4), False):
+        notes = st.estimate(write(timed("time", *times)), terminal="a" if noted else "d").notes
+        assert ("put the rows in order of 'time'" in "".join(notes)) == noted

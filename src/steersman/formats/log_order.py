@@ -9,12 +9,11 @@ import polars as pl
 from steersman.core.arrays import Floats, Integers, Mask, first
 from steersman.core.errors import listed, quoted
 from steersman.core.tables import Table
-from steersman.core.tables.dates import readings
+from steersman.core.tables.dates import rare_readings, readings
 from steersman.core.tables.names import coded
 from steersman.core.tables.repeats import fill_down
+from steersman.formats.log_times import found_times, refuse_doubtful_times
 from steersman.formats.title_words import REMARKS, SUBJECTS, TIMES, mentions, words
-
-_WHOLE_DATES = "datetime", "timestamp"
 
 
 def in_order(table: Table) -> tuple[Integers, Integers | slice]:
@@ -28,13 +27,17 @@ def in_order(table: Table) -> tuple[Integers, Integers | slice]:
         _, (episode,) = coded([table.filled("episode")])
     # Steps show by themselves whether they are in order, and with no episodes their count restarts.
     columns = _named_times(table) if of_states or "episode" in table else []
-    if of_states and not columns and "date" not in table.schema.own:
-        columns = _found_times(table, episode)
+    if guessed := of_states and not columns and "date" not in table.schema.own:
+        columns = found_times(table, episode)
     table.ignore([name for name in ("date",) if name in table and name not in columns], noted=True)
     keys: list[np.ndarray] = [episode, *(_times(table, column, episode) for column in columns)]
     order = slice(None) if _is_sorted(keys) else np.lexsort(keys[::-1])
     if of_states and columns:
         _check_ties(table, keys, np.arange(len(table))[order])
+    if guessed and not _rises(*keys):
+        refuse_doubtful_times(table, columns[0], episode, keys[1])
+        if columns != ["date"]:
+            table.note(f"put the rows in order of {listed(map(table.title, columns))}")
     return episode, order
 
 
@@ -74,49 +77,6 @@ def _named_times(table: Table) -> list[str]:
     return chosen or ["step"] * ("step" in table)
 
 
-def _found_times(table: Table, episode: Integers) -> list[str]:
-    """The date and the time of day; or the year, the month and so on; or the column with dates."""
-    units = {at: title for at, title in table.unused.items() if len(words(title)) == 1}
-    found = sorted((at for at in units if _unit(units[at])), key=lambda at: _unit(units[at]))
-    if "date" in table or any(_unit(units[at]) in map(_unit, _WHOLE_DATES) for at in found):
-        found = [at for at in found if _unit(units[at]) >= _unit("date")]
-    elif not found:
-        found = _dated(table, episode)
-    columns = ["date"] * ("date" in table)
-    for at in found:
-        columns.append(f"time in {quoted(table.unused[at])}")
-        table.use(at, columns[-1])
-    if [_unit(table.title(column)) for column in columns[:2]] == [_unit("year"), _unit("month")]:
-        year, month = (table.filled(column).cast(pl.String) for column in columns[:2])
-        table.replace(columns[1], year + "-" + month)  # so that a month's name can be read
-    if not columns:
-        table.note("has no dates, so its rows were taken to be in order")
-    return columns
-
-
-def _unit(title: str) -> int:
-    """Its place among the units of time, from 1; or 0 if it names none."""
-    ranks = enumerate(TIMES, 1)
-    return max((rank for rank, unit in ranks if unit in words(title)), default=0)
-
-
-def _dated(table: Table, episode: Integers) -> list[int]:
-    """The column that changes within episodes, and has dates or is titled as a time."""
-    found = []
-    for position, title in table.unused.items():
-        cells = table.unused_cells(position)
-        dates = cells.cast(pl.String).str.contains(r"\d{4}-\d\d|\d[/.]\d+[/.]\d\d").all()
-        pairs = pl.DataFrame({"episode": episode, "cell": cells})
-        if (dates or _unit(title)) and pairs.n_unique() > pairs["episode"].n_unique():
-            found.append(position)
-    if len(found) > 1:
-        titles = listed(table.unused[at] for at in found)
-        raise table.error(
-            None, f"{titles} could each order its rows; choose in columns= (--columns date=YOURS)"
-        )
-    return found
-
-
 def _times(table: Table, column: str, episode: Integers) -> Floats:
     cells = table.filled(column)
     if not (found := readings(cells)):
@@ -137,11 +97,26 @@ def _times(table: Table, column: str, episode: Integers) -> Floats:
                 f"the {column} {quoted(cells[row])} may have the day or the month first, which"
                 " changes the order of the rows; write dates as 2024-01-31",
             )
+    if not _rises(episode, found[0]) and any(_rises(episode, t) for t in rare_readings(cells)):
+        raise table.error(
+            None,
+            f"{quoted(table.title(column))} can be read in more than one way, and the rows are in"
+            " order by only one; write dates as 2024-01-31, or keep the rows as they are with"
+            f" columns= (--columns {'step' if column == 'step' else 'date'}=)",
+        )
     return found[0]
 
 
 def _first_unreadable(cells: pl.Series) -> int:
     return bisect_left(range(len(cells)), True, key=lambda row: not readings(cells[: row + 1]))
+
+
+def _rises(*keys: np.ndarray) -> bool:
+    """Whether each episode, the first key, is in order as it stands, even if they interleave."""
+    if len(keys) == 1 or _is_sorted([*keys]):
+        return True
+    rows = np.argsort(keys[0], kind="stable")
+    return _is_sorted([key[rows] for key in keys])
 
 
 def _is_sorted(keys: list[np.ndarray]) -> bool:

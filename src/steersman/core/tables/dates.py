@@ -12,6 +12,8 @@ _DATES = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%Y %m", "%m %Y"),
     *("%d %B %Y", "%B %d %Y", "%d %B %y", "%Y %B %d", "%B %Y", "%Y %B", "%B %y", ""),
 )
+_RARE_DATES = "%y %m %d", "%Y %m", "%d %m", "%d%m%Y", "%m%d%Y"
+_MONTH_AND_YEAR = r"^(0?[1-9]|1[0-2])\.(19|20)\d\d$"  # 11.2023, which is no decimal
 _TIMES = "", "%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f%#z", "%H:%M%#z"
 _TIME = r"(?i)T?(\d{1,2}:\d\d.*)$"
 _NUMBERED = r"^(\D*)(\d{1,15})(\D*)$"  # week 12
@@ -21,14 +23,33 @@ _OF_A_YEAR = r"(?i)^(?:FY)?(\d{4}) ?[QWHMP](\d\d?)$|^[QWHMP](\d\d?) ?(\d{4})$"  
 def readings(cells: pl.Series) -> list[Floats]:
     """For each way in which all of a column can be read, numbers that rise with time.
 
-    01/02/2024 has two readings, unless another cell rules one out. Other text has none.
+    01/02/2024 has two readings, unless another cell rules one out. Other text has none. Dates
+    and times of day are in microseconds.
     """
     numbers = cells.cast(pl.Float64, strict=False)
-    if not numbers.has_nulls():
+    monthly = cells.dtype == pl.String and cells.str.contains(_MONTH_AND_YEAR).all()
+    if not (numbers.has_nulls() or monthly):
         return [numbers.to_numpy()]
     distinct, (codes,) = coded([cells])
     found = (times for times in _readings(distinct) if not times.has_nulls())
-    return [times.rank("dense").to_numpy().astype(float)[codes] for times in found]
+    return [times.cast(int).to_numpy().astype(float)[codes] for times in found]
+
+
+def rare_readings(cells: pl.Series) -> Iterator[Floats]:
+    """As dates in forms that `readings` takes for others, such as 23-12-31, 2023.10 or 31.12."""
+    texts = cells.cast(pl.String)
+    for form in (form for form in _RARE_DATES if _rare_moments(texts[:1], form).count()):
+        if not (times := _rare_moments(texts, form)).has_nulls():
+            yield times.cast(int).to_numpy().astype(float)
+
+
+def _rare_moments(texts: pl.Series, form: str) -> pl.Series:
+    date, time = _plain(texts)
+    if " " not in form:  # a spreadsheet drops the first 0 of 01122023
+        date = date.str.replace(r"^(\d{7})$", "0$1").str.extract(r"^(\d{8})$")
+    if "%y" not in form.lower():
+        date, form = date + " 2000", f"{form} %Y"
+    return _moments(date, time, form, [each for each in _TIMES if _fits_any(time[:1], each)])
 
 
 def _readings(texts: pl.Series) -> Iterator[pl.Series]:
