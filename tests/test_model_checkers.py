@@ -210,6 +210,7 @@ CHAIN = {"m.tra": "2 2\n0 1 1\n1 1 1\n", "m.lab": '0="init"\n0: 0\n'}
         (["m1.srew", "m1.tra.gz"], [], "has no rewards"),
         (["m.a.state.rew", "m.b.state.rew", "m.b.tra"], ["a"], ""),
         (["m.SREW"], [""], ""),
+        (["m.rew", "m.rewi"], [], "did not read 'm.rew', 'm.rewi'"),
     ],
 )
 def test_which_reward_files_are_the_models(write, others, names, note):

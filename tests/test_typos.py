@@ -191,3 +191,9 @@ def test_one_slip_is_found_quickly_among_very_many_terminal_states():
         with pytest.raises(st.InputError, match=f"row 9: state '{slip}'"):
             st.MDP.from_table(table)
     assert time.process_time() - began < 20
+
+
+@pytest.mark.parametrize("dash", "–—−‑")
+def test_another_dash_makes_no_other_state(write, dash):
+    with pytest.raises(st.InputError, match="state '31-60' has no rows, and looks like a typo"):
+        st.load(write(chain("0-30 > 31-60", f"31{dash}60 > 0-30")))

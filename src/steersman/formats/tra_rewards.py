@@ -24,6 +24,7 @@ class RewardFile(NamedTuple):
 def read_reward_files(path: Path, n: int, is_chain: bool) -> tuple[list[RewardFile], list[str]]:
     """Those of the model at `path`, which has n states; and a note of any that were passed over."""
     prism, stray = _prism_files(path)
+    stray += [other.name for other in beside(path, r"\.(rew[si]?)").values()]  # MRMC's names
     found = [*_read_prism(prism, n, is_chain), *_read_storm(path, n, is_chain)]
     return found, [f"{path}: did not read {listed(stray)}, as PRISM would not"] if stray else []
 

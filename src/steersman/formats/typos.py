@@ -64,8 +64,8 @@ def could_be_a_word(typed: str, meant: str) -> bool:
 
 
 def _alike(frame: pl.DataFrame) -> Iterator[tuple[int, int]]:
-    """Those that differ only in case, spacing or a decimal ending."""
-    key = pl.col("name").str.to_lowercase()
+    """Those that differ only in case, spacing, the kind of dash or a decimal ending."""
+    key = pl.col("name").str.to_lowercase().str.replace_all(r"[\p{Pd}−]", "-")
     key = key.str.replace_all("[‘’′]", "'").str.replace_all(r"(\d)\s+(\d)", "$1|$2")
     key = key.str.replace_all(r"[\s\p{Cf}]", "").str.replace(r"(.)(\.0*|,0+)$", "$1")
     twins = frame.with_columns(key=key).filter(pl.col("key").is_duplicated())
