@@ -1,6 +1,7 @@
 """Transition matrices, as people keep them."""
 
 import io
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -194,3 +195,68 @@ BAD = [
 def test_a_bad_matrix(write, content, message):
     with pytest.raises(st.InputError, match=message):
         st.load(write(content))
+
+
+@pytest.mark.parametrize(
+    ("text", "row", "column"),
+    [
+        (",Current,Late,Default\nCurrent,.9,.1,0\nDelinquent,.5,.2,.3\n", "Delinquent", "Late"),
+        (",New,Used,Worn\nNew,.1,.9,0\nIn use,0,.2,.8\nWorn,1,0,0\n", "In use", "Used"),
+        (",Well,Sick,Dead\nWell,.8,.1,.1\nDead,0,0,1\nIll,.2,.3,.5\n", "Ill", "Sick"),
+    ],
+)
+def test_a_state_under_two_names_is_refused_even_if_it_rarely_stays(write, text, row, column):
+    with pytest.raises(st.InputError, match=f"row '{row}' has no column, .* '{column}' has no row"):
+        st.load(write(text))
+    assert column in st.load(write(text), terminal=column).terminal_states
+    assert column in st.load(write(f"{text}{column}\n")).terminal_states
+
+
+def test_a_start_may_stand_in_the_place_of_an_end():
+    for rows in itertools.permutations(FRAME.index):
+        columns = [{"visit": "bought"}.get(name, name) for name in rows]
+        assert st.MDP.from_table(FRAME.loc[[*rows], [*columns, "left"]]).n_states == 5
+
+
+def test_a_start_and_an_end_that_a_pivot_sorts_into_one_place_stay_apart(write):
+    model = st.load(write(",active,churned,paused\nactive,.8,.1,.1\nnew,.7,.3,0\npaused,.4,.1,.5"))
+    assert model.terminal_states == ("churned",)
+    assert "nothing leads to the row(s) 'new'" in "".join(model.notes)
+
+
+@pytest.mark.parametrize("row", ["Initial,1,0", "Steady state,.75,.25", "reward,1,0", "cost,9,4"])
+def test_a_vector_under_a_matrix_is_not_a_state(write, row):
+    with pytest.raises(st.InputError, match=r"line 5: the row .* does not look like a state"):
+        st.load(write(f",a,b\na,.9,.1\nb,.3,.7\n\n{row}\n"))
+    assert st.load(write(",a,b\nInitial,1,0\na,.9,.1\nb,.3,.7\n")).n_states == 3
+
+
+@pytest.mark.parametrize("slip", ["Worn", "wron"])
+def test_a_state_that_one_sheet_spells_otherwise_is_refused(write, slip):
+    run = [[None, "new", "worn"], ["new", 0.8, 0.2], ["worn", 0.5, 0.5]]
+    service = [[slip if cell == "worn" else cell for cell in row] for row in run]
+    with pytest.raises(st.InputError, match=f"'service', row 3: state '{slip}' .* for 'worn'"):
+        st.load(write(workbook(run=run, service=service)))
+    both = [[*run[0], slip], *run[1:], [slip]]
+    assert st.load(write(workbook(run=both, service=service))).n_states == 3
+
+
+def test_a_corner_that_puts_the_next_states_on_the_left_is_heeded(write):
+    cycle = ",a,b,c\na,.1,.2,.7\nb,.7,.1,.2\nc,.2,.7,.1\n"
+    with pytest.raises(st.InputError, match=r"its corner .* transpose it"):
+        st.load(write("To \\ From" + cycle))
+    assert st.load(write("From \\ To" + cycle)).transitions("a")["c"] == 0.7
+    assert st.load(write("To/From,a,b\na,.9,.1\nb,.5,.5\n")).transitions("a")["b"] == 0.1
+
+
+def test_a_column_that_ends_a_row_of_a_matrix_is_not_dropped(write):
+    text = "state,a,b,terminal\na,.9,.1,no\nb,1,0,yes\n"
+    with pytest.raises(st.InputError, match="line 3: goes on, but the column 'terminal' ends it"):
+        st.load(write(text))
+    assert st.load(write(text.replace("b,1,0", "b,0,0"))).terminal_states == ("b",)
+
+
+@pytest.mark.parametrize("text", ["0.9,0.1\n0.5,0.5\n", "sun,rain\n90,10\n50,50\n"])
+def test_a_matrix_without_names_is_told_what_it_lacks(write, text):
+    with pytest.raises(st.InputError, match="as a matrix, it needs the states"):
+        st.load(write(text))

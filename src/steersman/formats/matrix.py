@@ -9,14 +9,16 @@ import polars as pl
 from steersman.core.arrays import Floats, Integers, Mask, first
 from steersman.core.errors import listed, quoted
 from steersman.core.tables import Table
-from steersman.core.tables.numbers import rough_numbers
+from steersman.core.tables.numbers import BOOLEANS, rough_numbers
 from steersman.core.tables.repeats import fill_down
 from steersman.formats.columns import TOTAL
 from steersman.formats.probabilities import in_percent
+from steersman.formats.title_words import mentions, words
 from steersman.formats.unused_columns import like_rewards, reward_column
 from steersman.models.rows import SUM_TOLERANCE
 
 _NEAR = 0.02  # of 1, for sums to show which columns are meant to be in them
+_VECTORS = words("initial steady stationary equilibrium limiting distribution cycle discount")
 
 
 class Matrix(NamedTuple):
@@ -45,8 +47,11 @@ def read_matrix(table: Table, one_of_several: bool) -> Matrix:
     fill_down(table, ["state", "action"], ~table.empty(*table.others))
     _pass_over_totals(table, [column for column in table.others if _is_a_total(table, column)])
     _pass_over_other_rows(table)
+    _refuse_vectors(table)
     _set_apart_other_columns(table)
     entries = _entries(table, table.others)
+    _refuse_ends_that_go_on(table)
+    _refuse_reversed_corner(table, entries)
     if _gap(entries.sum(axis=1)) > _NEAR:
         if one_of_several and like_rewards(table.sheet or ""):
             raise table.error(None, "rewards must be a column of each matrix, not a sheet")
@@ -100,6 +105,51 @@ def _pass_over_other_rows(table: Table) -> None:
     if other.any():
         table.note(f"passed over the row(s) {listed(labels.filter(other))}")
         table.drop(other)
+
+
+def _refuse_vectors(table: Table) -> None:
+    """A start, a steady state or rewards under a square matrix would become one more state."""
+    labels, titles = _labels(table).to_list(), {table.title(c).lower() for c in table.others}
+    if not titles <= {label.lower() for label in labels[:-1]}:
+        return
+    last = max((row for row, label in enumerate(labels) if label.lower() in titles), default=0)
+    for row, label in enumerate(labels[last + 1 :], last + 1):
+        if like_rewards(label) or mentions(label, _VECTORS):
+            raise table.error(
+                row,
+                f"the row {quoted(label)} has no column, and does not look like a state; make"
+                " rewards a column, and remove any other row or, if it is a state, add its column",
+            )
+
+
+def _refuse_ends_that_go_on(table: Table) -> None:
+    """A column that marks terminal states is passed over only if the rows say the same."""
+    titles = [table.unused.get(at, "") for at in range(len(table.header.cells))]
+    for position in table.schema.match(titles).found.get("terminated", ()):
+        cells = table.unused_cells(position).cast(pl.String).str.to_lowercase().replace(BOOLEANS)
+        marked = cells.is_in(["1", "1.0", "x"]).fill_null(False).to_numpy()
+        if (row := first(marked & _leaves(table))) is not None:
+            title = quoted(titles[position])
+            raise table.error(row, f"goes on, but the column {title} ends it; empty the row")
+
+
+def _leaves(table: Table) -> Mask:
+    """For each row, whether it leads to some other state."""
+    others = np.array([table.title(c) for c in table.others]) != _labels(table).to_numpy()[:, None]
+    leaves: Mask = ((_entries(table, table.others) != 0) & others).any(axis=1)
+    return leaves
+
+
+def _refuse_reversed_corner(table: Table, entries: Floats) -> None:
+    """Where the columns sum to 1 as well as the rows, only "to \\ from" shows the way."""
+    corner = table.title("state")
+    reversed_ = re.fullmatch(r"(to|next)\b.*\b(from|current)\b.*", " ".join(words(corner)))
+    if reversed_ and _gap(entries.sum(axis=0)) < _NEAR and not np.array_equal(entries, entries.T):
+        raise table.error(
+            None,
+            f"its corner {quoted(corner)} puts the next states down the side; transpose it, so"
+            " that each row has the probabilities of leaving one state",
+        )
 
 
 def _set_apart_other_columns(table: Table) -> None:

@@ -25,7 +25,10 @@ class _Candidate(NamedTuple):
 
 
 def as_matrix(schema: Schema, plain: Header, rows: Rows) -> Header | None:
-    """The header of a matrix in the first rows of a table, whose likeliest other one is `plain`."""
+    """The header of a matrix in the first rows of a table, whose likeliest other one is `plain`.
+
+    For a matrix that has no names, it is `plain` with that advice.
+    """
     if schema.own.get("next_state") or schema.own.get("probability"):
         return None
     columns = list(zip_longest(*rows, fillvalue=""))
@@ -40,6 +43,9 @@ def as_matrix(schema: Schema, plain: Header, rows: Rows) -> Header | None:
         header = _header(schema, columns, at, labels)
         if header and (shared or _sums_to_one(schema, header, columns)):
             return header
+    if plain.missing and _is_bare(rows):
+        cure = "; as a matrix, it needs the states in a first row and in a first column"
+        return replace(plain, cure=cure)
     return None
 
 
@@ -104,6 +110,15 @@ def _sums_to_one(schema: Schema, header: Header, columns: Rows) -> bool:
     rows = [[x for x in row if x] for row in zip(*entries, strict=True)]
     whole = (not row or min(abs(sum(row) - 1), abs(sum(row) / 100 - 1)) < 0.01 for row in rows)
     return sum(map(len, rows)) > 1 and all(whole)
+
+
+def _is_bare(rows: Rows) -> bool:
+    """Whether all its rows but the first are only probabilities, as NumPy saves a matrix."""
+    body = [[cell for cell in row if cell] for row in rows[1:] if any(row)]
+    if not body or not all(_NUMBER.fullmatch(cell) for row in body for cell in row):
+        return False
+    sums = (sum(x or 0 for x in rough_numbers(row)) for row in body)
+    return all(min(abs(total - 1), abs(total / 100 - 1)) < 0.01 for total in sums)
 
 
 def _are_entries(cells: Sequence[str]) -> bool:

@@ -1,5 +1,7 @@
 """Tables that are transition matrices: a row for each state, and the next states across the top."""
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from steersman.core.arrays import Integers
@@ -7,19 +9,20 @@ from steersman.core.errors import quoted
 from steersman.core.tables import Table
 from steersman.core.tables.names import coded
 from steersman.formats.matrix import Matrix, read_matrix
+from steersman.formats.matrix_names import check_names
 from steersman.formats.outcomes import OutcomeList
 from steersman.models.draft import NO_ACTIONS
 from steersman.models.names import Names
 
 
-def read_matrices(tables: list[Table]) -> OutcomeList:
-    """From one matrix, or from a sheet for each action."""
+def read_matrices(tables: list[Table], terminal: list[Hashable]) -> OutcomeList:
+    """From one matrix, or from a sheet for each action. The caller names `terminal`."""
     matrices = [read_matrix(table, len(tables) > 1) for table in tables]
     labels = [table.filled("state") for table in tables]
     found, codes = coded([*labels, *(matrix.titles for matrix in matrices)])
     states = Names("state", tuple(found.to_list()))
     left, top = codes[: len(tables)], codes[len(tables) :]
-    _refuse_renamed_states(matrices[0], states, left, top)
+    check_names(matrices, states, left, top, set(map(states.index, terminal)))
     cells = [matrix.outcomes() for matrix in matrices]
     rows = [row for row, _ in cells]
     sheet, row_of = np.repeat(range(len(tables)), list(map(len, rows))), np.concatenate(rows)
@@ -70,26 +73,3 @@ def _paid(matrices: list[Matrix]) -> str | None:
             ]
             raise matrix.table.error(None, f"has {has[0]}, but {sheet} has {has[1]}")
     return paid
-
-
-def _refuse_renamed_states(
-    matrix: Matrix, states: Names, left: list[Integers], top: list[Integers]
-) -> None:
-    """A state with one name on the left and another on top would become two.
-
-    It shows as a row with no column that mostly leads to the column in its place, which has no row.
-    """
-    rows, columns = set(np.hstack(left).tolist()), set(np.hstack(top).tolist())
-    labels, firsts = (x.tolist() for x in np.unique(left[0], return_index=True))
-    places = list(zip(sorted(zip(firsts, labels, strict=True)), top[0].tolist(), strict=False))
-    unmatched = [(at, row, s, t) for at, ((row, s), t) in enumerate(places) if s != t]
-    if len(rows) == 1 or any(s in columns or t in rows for _, _, s, t in unmatched):
-        return
-    for at, row, s, t in unmatched:
-        if rows.isdisjoint(columns) or matrix.entries[row, at] == matrix.entries[row].max():
-            raise matrix.table.error(
-                row,
-                f"the row {quoted(states[s])} has no column, and the column {quoted(states[t])}"
-                " has no row; spell each state alike in both or, if they differ, add an empty row"
-                " for each terminal state",
-            )

@@ -32,7 +32,9 @@ def read_model(
 ) -> MDP | MRP:
     tables = read_tables(encoded(source, encoding), Schema(COLUMNS, columns, as_matrix), sheet)
     table, terminal = tables[0], one_or_many(terminal)
-    outcomes = read_matrices(tables) if table.header.matrix else read_outcomes(table, terminal)
+    outcomes = (
+        read_matrices(tables, terminal) if table.header.matrix else read_outcomes(table, terminal)
+    )
     outcomes = _with_meant(outcomes, terminal, start)
     refuse_typos(table, outcomes)
     if "terminated" in table:

@@ -44,6 +44,7 @@ class Header:
     foreign: bool = False
     row: int = 0
     matrix: bool = False  # whether its other titles are names, as are the labels of the rows
+    cure: str = ""  # for missing columns, where renaming one is not it
 
     @property
     def fit(self) -> tuple[bool, bool, int, int]:
@@ -70,7 +71,7 @@ class Header:
 
     def lacks(self, names: list[str], place: str) -> InputError:
         cure = "; rename a column or, for a model or its steps, use columns= (--columns NAME=YOURS)"
-        cure *= not all("(named " in name for name in names)
+        cure = self.cure or cure * (not all("(named " in name for name in names))
         return InputError(
             f"{place}: there is no column for {' or '.join(names)} among"
             f" {listed(filter(None, self.cells)) or 'its empty cells'}{cure}"
