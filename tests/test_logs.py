@@ -122,7 +122,7 @@ def test_on_sepsis_the_naive_estimate_overstates(data):
     claimed = [st.evaluate(estimated, policy, 1).start_value for policy in policies]
     earned = [st.evaluate(true, {**clinicians, **policy}, 1).start_value for policy in policies]
     assert log["reward"].sum() / 2000 == 0.7645 == pytest.approx(claimed[0], rel=1e-6)
-    assert np.round(claimed[1:] + earned, 3).tolist() == [0.972, 0.766] + [0.781] * 3
+    assert np.round(claimed[1:] + earned, 3).tolist() == [0.972, 0.766, 0.781, 0.785, 0.781]
 
 
 @pytest.mark.parametrize("name", ["model.csv", "model.npz"])

@@ -263,3 +263,36 @@ def test_stopping_a_fair_walk_earns_the_concave_envelope_of_the_prizes():
     corners = np.sort(hull.vertices[hull.vertices < n])
     solution = st.solve(mdp_of([walk, stop], R, terminal=[n]), 1)
     assert_proven(solution, [*np.interp(x, corners, prizes[corners]), 0])
+
+
+def test_a_penalty_elsewhere_does_not_hide_the_better_loop():
+    mdp = st.MDP.from_pairs([[1, 0], [1, 0], [0, 1]], [-3, -2, -1e9], [0, 2, 3])
+    solution = st.solve_average(mdp)
+    assert (solution.value(0), solution.action(0)) == (pytest.approx(-2, rel=1e-6), 1)
+
+
+def test_a_machine_that_may_break_for_good_is_replaced_in_time():
+    P = [[[0.7, 0.3, 0], [0, 0.7, 0.3], [0, 0, 1]], [[1, 0, 0], [1, 0, 0], [0, 0, 1]]]
+    mdp = st.MDP.from_arrays(P, [[0, -20], [-0.3, -20], [-1e4, -1e4]], layout="action-first")
+    assert st.solve_average(mdp).value(0) == pytest.approx(-60 / 13, rel=1e-6)
+
+
+@pytest.mark.parametrize("fee", [1e9, 1e12, 1e20])
+def test_the_only_exit_is_taken_whatever_it_costs(fee):
+    mdp = st.MDP.from_pairs([[0, 1, 0], [0, 0, 1], [1, 0, 0]], [1, fee, 1], [0, 2, 3, 3])
+    solution = st.solve(mdp, 1, minimize=True)
+    assert (solution.value(0), solution.action(0)) == (pytest.approx(fee, rel=1e-6), 1)
+
+
+def test_random_halves_that_rarely_swap_have_their_gain():
+    n, rare, rng = 2000, 1e-8, np.random.default_rng(0)
+    states = np.repeat(np.arange(n), 3)
+    A, B = (
+        sparse.csr_array(
+            (rng.dirichlet(np.ones(3), n).ravel(), (states, rng.integers(n, size=3 * n))), (n, n)
+        )
+        for _ in range(2)
+    )
+    P = sparse.block_array([[A * (1 - rare), A * rare], [B * 2 * rare, B * (1 - 2 * rare)]])
+    mrp = st.MRP(P.tocsr(), 1.0 * (np.arange(2 * n) < n))
+    assert st.solve_average(mrp).values == pytest.approx(2 / 3, rel=1e-6)

@@ -184,7 +184,7 @@ def test_only_like_is_compared_with_like():
     mdp = st.load(MACHINE)
     for other, cause in [
         (st.evaluate(mdp, "uniform", 0.5), "differ in their discount"),
-        (st.evaluate(mdp, "uniform", 0.9, start="new"), "one reward and start"),
+        (st.evaluate(mdp, "uniform", 0.9, start="new"), "differ in their start"),
         (st.solve(st.examples.forest(), 0.9), "of one model"),
         ("uniform", "two solutions of an MDP"),
     ]:

@@ -147,9 +147,9 @@ def _check_result(cls: type, name: str, returned: Any) -> None:
     """Against the annotation of the method of ours that it replaces."""
     ours = (vars(base)[name] for base in cls.__mro__ if is_library(base) and name in vars(base))
     wanted = getattr(next(ours, None), "__annotations__", {}).get("return")
-    if wanted == "int" and not isinstance(returned, numba.types.Integer):
+    if wanted is int and not isinstance(returned, numba.types.Integer):
         raise TypeError("it must return a whole number")
-    if wanted == "float" and not isinstance(returned, numba.types.Number | numba.types.Boolean):
+    if wanted is float and not isinstance(returned, numba.types.Number | numba.types.Boolean):
         raise TypeError("it must return a number")
 
 
