@@ -95,16 +95,16 @@ class Oracle:
         return self.array(np.eye(self.width)[actions])
 
     def improved(self, actions, r, leak, v=None, epsilon=0):
-        """A deterministic policy that no change in one state improves on, within the precision."""
+        """A policy that no change in one state improves on, to the precision; and its values."""
         states = np.arange(self.n)
-        for _ in range(30):
+        for rounds_left in reversed(range(30)):
             policy = self.taking(actions) * (1 - epsilon) + epsilon / self.number(self.width)
             v = self.evaluate(policy, leak, r)[0] if v is None else v
             q, size = r + (1 - leak) * self.ahead(v), abs(r) + self.ahead(abs(v))
             best = (q - self.eps * size).argmax(1)
             noise = self.eps * (size[states, best] + size[states, actions])
             better = (q[states, best] - q[states, actions] > noise).astype(bool) & ~self.over
-            if not better.any():
+            if not (better.any() and rounds_left):
                 break
             actions, v = np.where(better, best, actions), None
-        return actions
+        return actions, v

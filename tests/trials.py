@@ -73,11 +73,8 @@ class Trial:
         oracle, taken = self.oracle, self.taken(found)
         policy = self.weights(found.policy)
         earned, size = oracle.evaluate(policy, leak, r, abs(r))
-        better = oracle.improved(taken, r, leak, None if epsilon else earned, epsilon)
-        if not epsilon and (better == taken).all():
-            return earned, earned, size
-        policy = oracle.taking(better) * (1 - epsilon) + epsilon / oracle.number(oracle.width)
-        return np.maximum(oracle.evaluate(policy, leak, r)[0], earned), earned, size
+        _, best = oracle.improved(taken, r, leak, None if epsilon else earned, epsilon)
+        return np.maximum(best, earned), earned, size
 
 
 def discounted(model, rng):
@@ -120,7 +117,7 @@ def average(model, rng):
     taken = trial.taken(found)
     earned, size = oracle.evaluate(oracle.taking(taken), oracle.never, r, abs(r)) * oracle.never
     leak = oracle.number("1e-50" if oracle.is_decimal else "1e-9")
-    better, best = oracle.improved(taken, r, leak), earned
+    better, best = oracle.improved(taken, r, leak)[0], earned
     if (better != taken).any():
         best = np.maximum(
             oracle.evaluate(oracle.taking(better), oracle.never, r)[0] * oracle.never, best

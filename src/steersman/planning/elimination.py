@@ -6,7 +6,6 @@ on grids, and unlike a full LU cannot fill in without end. As in the algorithm o
 Taksar and Heyman, each pivot is a sum of chances, so nothing cancels even as γ nears 1.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -61,9 +60,7 @@ class Elimination:
         if len(self._factors.lower.states) < FILL * (chain.work + n) + SPARE:
             self._make_room(2 * FILL * (chain.work + n) + SPARE)  # untouched pages cost nothing
         self._row.owner.fill(n)
-        self._complete = _factor(
-            chain.dynamics, chain.discount, threshold, self._row, self._factors
-        )
+        _factor(chain.dynamics, chain.discount, threshold, self._row, self._factors)
 
     def solve(self, b: Floats, x: Floats) -> None:
         _substitute(self._factors, b, x)
@@ -71,19 +68,6 @@ class Elimination:
     def solve_transposed(self, b: Floats, x: Floats) -> None:
         x[:] = b
         _substitute_transposed(self._factors, x)
-
-    def roundings(self, least: float) -> float:
-        """A bound on how many times a row was rounded, in factoring and in one `solve`.
-
-        It is infinite unless the factors are complete, and have no weight below `least`.
-        """
-        lower, upper, scale, leak = self._factors
-        used = [part.weights[: part.ptr[-1]] for part in (lower, upper)]
-        used += [leak[leak > 0], 1 / scale]
-        if not self._complete or min(weights.min(initial=1.0) for weights in used) < least:
-            return math.inf
-        terms = np.diff(upper.ptr) + 10.0
-        return float(terms[lower.states[: lower.ptr[-1]]].sum() + 3 * terms.sum())
 
     def _make_room(self, size: int) -> None:
         n, size = len(self._row.weights), min(size, 2**32 - 1)
@@ -95,11 +79,10 @@ class Elimination:
 
 
 @kernel
-def _factor(chain: Dynamics, discount: float, threshold: float, row: _Row, out: _Factors) -> bool:
-    """Returns whether nothing was left out."""
+def _factor(chain: Dynamics, discount: float, threshold: float, row: _Row, out: _Factors) -> None:
     rows, lower, upper = chain.rows, out.lower, out.upper
     n_lower = n_upper = 0
-    room, complete = SPARE, True
+    room = SPARE
     for s in range(len(out.scale)):
         leak, leaving, counts = 1 - discount, 0.0, (0, 0)
         begin = end = np.uint32(0)
@@ -137,12 +120,10 @@ def _factor(chain: Dynamics, discount: float, threshold: float, row: _Row, out: 
                 onward += weight
             else:
                 leak += (1 - STAYING) * weight
-                complete &= weight == 0
         scale = 1 / max(leak + onward, 1e-200)
         out.scale[s], out.leak[s] = scale, leak * scale
         _close_row(lower, s, n_lower, scale)
         _close_row(upper, s, n_upper, scale)
-    return complete
 
 
 @inline

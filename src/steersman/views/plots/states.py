@@ -52,6 +52,8 @@ def of_contrast(ax: Axes | None, contrast: Contrast, position: Position) -> Axes
     model, better, error = contrast.solution.model, contrast.improvements, contrast.errors
     numbers = np.where(abs(better) > error, better, 0.0), better - error, better + error
     proven = f"proven to within {rounded_up(contrast.error_bound)}"
+    if 0 < (shown := error.max(where=numbers[0] != 0, initial=0)) < contrast.error_bound / 100:
+        proven = f"proven to within {rounded_up(float(shown))}, where not shown as 0"
     texts = "improvement on the other policy", error_remark(contrast.solution, proven)
     valued = Valued(model.states, model.is_terminal, *numbers, *texts)
     place = placed(model.states, model.is_terminal, position)
