@@ -3,7 +3,7 @@
     python benchmarks/ordinary_models.py [MODELS [FIRST_SEED]]
 
 Prints each fault, and a count of each kind by criterion. Exits with 1 on any fault, unless the true
-values pass the range of float64.
+values, or the expected steps to the end, are over 1e270.
 """
 
 import multiprocessing
@@ -44,4 +44,4 @@ if __name__ == "__main__":
                 print(f"{done:,} of {count:,} models", file=sys.stderr, flush=True)
     for (name, kind), times in sorted(counts.items()):
         print(f"{name:12}{kind:18}{times:6,}")
-    sys.exit(any(kind not in ("passed", "beyond float64") for _, kind in counts))
+    sys.exit(any(kind not in ("passed", "beyond float64", "too many steps") for _, kind in counts))

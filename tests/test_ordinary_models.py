@@ -21,6 +21,10 @@ def test_a_costly_exit_is_weighed_against_a_small_cost_for_ever(seed):
     trials.attempt(ordinary.generate(seed), trials.average, seed)
 
 
+def test_a_gain_does_not_depend_on_how_long_the_end_takes():
+    trials.attempt(ordinary.generate(790), trials.average, 790)
+
+
 @pytest.mark.parametrize(
     ("lower", "upper", "kind"), [(1e-9, 1e-9, "false bound"), (-1e-5, 1e-5, "tolerance missed")]
 )

@@ -57,10 +57,17 @@ class Trial:
         self.none(best + noise < oracle.array(lower), "false bound", best, lower)
         if self.refusal:
             beyond = np.maximum(size, abs(best)).max(initial=0) > LARGEST
-            raise FaultError("beyond float64" if beyond else "refusal", self.refusal)
+            kind = "too many steps" if self.most_steps() > LARGEST else "refusal"
+            raise FaultError("beyond float64" if beyond else kind, self.refusal)
         allowed = np.where(abs(best) < LEAST, np.inf, RTOL * size.astype(float))
         self.none((upper - lower) / 2 > allowed, "tolerance missed", best, upper - lower)
         self.none((best - earned).astype(float) > allowed, "poor policy", best, earned)
+
+    def most_steps(self):
+        """To the end, by the first action, if that surely comes."""
+        oracle, ones = self.oracle, self.oracle.array(np.ones(self.model.r.shape))
+        steps = oracle.evaluate(oracle.taking(np.zeros(oracle.n, int)), oracle.never, ones).max()
+        return steps if steps * oracle.never < 1e-100 else 0
 
     def none(self, wrong, kind, true, found):
         for s in np.flatnonzero(wrong)[:1]:

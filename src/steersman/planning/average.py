@@ -25,7 +25,7 @@ from steersman.planning.linear import affordable
 from steersman.planning.reduction import Question
 from steersman.planning.stationary import Recurrent
 from steersman.planning.task import Task
-from steersman.planning.tolerance import ROUNDING, RTOL, TOO_LONG, Bounds, Tolerance
+from steersman.planning.tolerance import NEGLIGIBLE, ROUNDING, RTOL, TOO_LONG, Bounds, Tolerance
 from steersman.planning.totals import Settled, Totals
 
 TIGHT = Tolerance(rtol=1e-11)  # to aim for, as the bias multiplies an error in the gain
@@ -135,10 +135,13 @@ class LongRun:
     def _expected(self, gains: Floats, tolerance: Tolerance) -> tuple[Floats, Floats]:
         """Bounds on the best expected gain of the component in which a policy stays."""
         ends, model = self._ends, self.totals.graph.dynamics
-        leaders = ends.leader[ends.members]
-        if len(leaders) and np.ptp(leaders) == 0 and not model.is_terminal.any():
-            return (np.full(model.n_states, gains[ends.members][0]),) * 2
         every, source = np.ones(len(model.rewards), np.bool_), ends.members | model.is_terminal
+        prizes = np.where(ends.members, gains, 0.0)[source]
+        if prizes.max() <= prizes.min() + NEGLIGIBLE / 4:  # so it does not matter where or when
+            lower, upper = (
+                np.where(model.is_terminal, 0.0, x) for x in (prizes.min(), prizes.max())
+            )
+            return lower, upper
         question = Question(every, np.zeros(len(every)), NO_REWARDS, source, ends, gains)
         totals = Totals(
             self.totals.graph, self.totals.rounding.exact_rewards(), self.totals.progress
