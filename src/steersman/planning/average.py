@@ -100,11 +100,19 @@ class LongRun:
         is_chain = not model.has_choices
         if x := is_chain and self.recurrent.by_elimination(affordable(model)):
             yield self._weighted(x, finer)
-        for guess in biases(totals.graph, totals.rounding, totals.progress):
+        for guess in biases(totals.graph, totals.rounding, totals.progress, self._pays_evenly()):
             lower = self.following(guess.chosen)._proven(guess.below, -1, finer)
             yield Bounds(lower, self._proven(guess.above, 1, finer), guess.chosen)
             if is_chain and not x:  # it mixes slowly, so each later guess would cost far more
                 yield self._weighted(x := self.recurrent.stationary(), finer)
+
+    def _pays_evenly(self) -> bool:
+        """Whether all pairs of each end component pay alike, so that its gain needs no bias."""
+        graph, ends = self.totals.graph, self._ends
+        component, rewards = ends.leader[graph.state_of[ends.pairs]], graph.dynamics.rewards
+        sample = np.zeros(graph.n)
+        sample[component] = rewards[ends.pairs]
+        return bool((sample[component] == rewards[ends.pairs]).all())
 
     def _weighted(self, stationary: Bounds, tolerance: Tolerance) -> Bounds:
         lower, upper = (

@@ -26,7 +26,8 @@ from steersman.planning.search import Search
 from steersman.planning.tolerance import TOO_LONG, Tolerance
 
 FIRST_LEAK = 1e-9  # 1 − γ, for the discounted solver
-ITERATIONS = 300  # of that solve, which is only a guess
+ROUGH_LEAK = 1e-6  # several times cheaper, and most often enough to find the policy
+ITERATIONS = 300  # of each such solve, which is only a guess
 # A leak must be far rarer than the meeting of the model's parts. Each has its share of padding.
 LEAKS = (1e-13, 1e-11), (1e-13, 0.0), (1e-28, 0.0), (1e-100, 0.0), (1e-260, 0.0)
 
@@ -46,15 +47,18 @@ class Gains(NamedTuple):
     chosen: Indices
 
 
-def biases(graph: Graph, rounding: Rounding, progress: Progress) -> Iterator[Biases]:
+def biases(
+    graph: Graph, rounding: Rounding, progress: Progress, rough_first: bool = False
+) -> Iterator[Biases]:
     """Ever better guesses. Raises StalledError if no later one can be found."""
     model, firsts = graph.dynamics, graph.dynamics.state_ptr[:-1]
-    bellman = Bellman(model, 1 - FIRST_LEAK, 1.0)
-    size = float(abs(bellman.backup(np.zeros(graph.n)).image).max()) or 1.0
-    search = Search(bellman, rounding, Tolerance(size), ITERATIONS, progress, None)
-    search.run(automatic, None)
-    h, choices = search.best.candidate[None], search.best.choices
-    yield Biases(h, h, firsts + choices)
+    size = float(abs(Bellman(model, 1.0, 1.0).backup(np.zeros(graph.n)).image).max()) or 1.0
+    for leak in (ROUGH_LEAK, FIRST_LEAK) if rough_first else (FIRST_LEAK,):
+        bellman, tolerance = Bellman(model, 1 - leak, 1.0), Tolerance(size * FIRST_LEAK / leak)
+        search = Search(bellman, rounding, tolerance, ITERATIONS, progress, None)
+        search.run(automatic, None)
+        h, choices = search.best.candidate[None], search.best.choices
+        yield Biases(h, h, firsts + choices)
     every, alive = np.ones(len(model.rewards), np.bool_), ~model.is_terminal
     for leak, share in LEAKS:
         question = Question(every, model.rewards, NO_REWARDS, ~alive, discount=1 - leak, leak=leak)
