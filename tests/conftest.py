@@ -1,13 +1,19 @@
 import io
 import os
+import shutil
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
 from xlsxwriter import Workbook
+lazy import psycopg
 
+import steersman as st
 from steersman.cli.main import main
 
 settings.register_profile(
@@ -95,3 +101,60 @@ def command(capsys, monkeypatch):
         return Run(main([str(arg) for arg in args]), *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The URL of a throwaway server, which listens only on a socket in a private folder."""
+    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
+    needs(found[-1], "PostgreSQL")
+    with tempfile.TemporaryDirectory() as folder:
+        user = "nobody" if os.geteuid() == 0 else None  # it will not run as root
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *args):
+            line = [Path(found[-1]).with_name(program), "-D", f"{folder}/data", *args]
+            subprocess.run(line, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "-U", "tester", "-A", "trust", "-E", "UTF8", "--no-sync")
+        run(
+            "pg_ctl",
+            "-l",
+            f"{folder}/log",
+            "-o",
+            f"-k {folder} -c listen_addresses=",
+            "-w",
+            "start",
+        )
+        try:
+            yield f"postgresql://tester@/postgres?host={folder}"
+        finally:
+            run("pg_ctl", "-m", "immediate", "stop")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, tmp_path):
+    if request.param == "sqlite":
+        return str(tmp_path / "shop.db")
+    url = request.getfixturevalue("postgres")
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    return url
+
+
+@pytest.fixture
+def make():
+    made = []
+    yield lambda *args, **options: made.append(st.bandits.Agent(*args, **options)) or made[-1]
+    for agent in made:
+        agent.close()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = SimpleNamespace(seconds=1_800_000_000.0)
+    monkeypatch.setattr(
+        "steersman.bandits.live.agent.time", SimpleNamespace(time=lambda: now.seconds)
+    )
+    return now

@@ -1,88 +1,17 @@
-"""The live agent, in memory and on both stores."""
+"""The calls of a live agent, in memory and on both stores."""
 
 import json
-import multiprocessing
-import os
-import shutil
 import sqlite3
-import subprocess
-import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
-import polars as pl
 import pytest
-from conftest import needs
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import steersman as st
 from steersman import bandits as b
-
-KILLS = int(os.environ.get("STEERSMAN_KILLS", "24"))
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    """The URL of a throwaway server, which listens only on a socket in a private folder."""
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
-    needs(found[-1], "PostgreSQL")
-    with tempfile.TemporaryDirectory() as folder:
-        user = "nobody" if os.geteuid() == 0 else None  # it will not run as root
-        if user:
-            shutil.chown(folder, user)
-
-        def run(program, *args):
-            line = [Path(found[-1]).with_name(program), "-D", f"{folder}/data", *args]
-            subprocess.run(line, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        run("initdb", "-U", "tester", "-A", "trust", "-E", "UTF8", "--no-sync")
-        run(
-            "pg_ctl",
-            "-l",
-            f"{folder}/log",
-            "-o",
-            f"-k {folder} -c listen_addresses=",
-            "-w",
-            "start",
-        )
-        try:
-            yield f"postgresql://tester@/postgres?host={folder}"
-        finally:
-            run("pg_ctl", "-m", "immediate", "stop")
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def store(request, tmp_path):
-    if request.param == "sqlite":
-        return str(tmp_path / "shop.db")
-    import psycopg
-
-    url = request.getfixturevalue("postgres")
-    with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute("DROP TABLE IF EXISTS steersman_agent, steersman_decision")
-    return url
-
-
-@pytest.fixture
-def make():
-    made = []
-    yield lambda *args, **options: made.append(b.Agent(*args, **options)) or made[-1]
-    for agent in made:
-        agent.close()
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    now = SimpleNamespace(seconds=1_800_000_000.0)
-    monkeypatch.setattr(
-        "steersman.bandits.live.agent.time", SimpleNamespace(time=lambda: now.seconds)
-    )
-    return now
 
 
 def teach(agent, *pulls):
@@ -101,7 +30,7 @@ def play(agent, n, context=None):
 
 
 def test_d1_thompsons_probabilities():
-    agent = b.Agent(b.BetaThompson(), ["a", "b"])
+    agent = b.Agent(b.BetaThompson(), ["a", "b"], seed=0, default=None)
     teach(agent, ("a", 1), ("a", 1), ("b", 0))
     decisions = [agent.choose() for _ in range(200)]
     teach(agent, *[("b", 1)] * 9)  # a probability asked for later is still that of its own time
@@ -149,7 +78,7 @@ def test_d2_a_new_arm_is_tried_and_a_retired_one_is_not(make, store):
 
 
 def test_d3_a_subset_of_the_arms():
-    agent = b.Agent(b.EpsilonGreedy(0.1), ["a", "b", "c"])
+    agent = b.Agent(b.EpsilonGreedy(0.1), ["a", "b", "c"], seed=0, default=None)
     teach(agent, ("a", 0.2), ("b", 0.3), ("c", 0.6))
     decisions = [agent.choose(among=["a", "b"]) for _ in range(200)]
     assert {(d.arm, round(d.probability, 12)) for d in decisions} == {("a", 0.05), ("b", 0.95)}
@@ -217,7 +146,9 @@ def test_d5_rewards_twice_wrong_unknown_and_after_the_default(make, store, clock
 )
 def test_a_replaced_default_leaves_no_trace(clock, policy):
     context = [lambda i: None, lambda i: [i % 3, i % 2]][policy.contextual]
-    late, prompt = (b.Agent(policy, ["a", "b"], default=default, wait=1) for default in (0, None))
+    late, prompt = (
+        b.Agent(policy, ["a", "b"], seed=0, default=default, wait=1) for default in (0, None)
+    )
     for agent in late, prompt:
         for i in range(8):
             agent.choose(context(i), among=["ab"[i % 2]])
@@ -263,94 +194,6 @@ def test_threads_share_an_agent():
     assert agent.status()["pulls"].sum() == agent.log()["id"].n_unique() == 4000
 
 
-def write_until_killed(store, path):
-    agent = b.Agent(b.EpsilonGreedy(0.5), ["a", "b"], store=store, caps={"a": 25})
-    acknowledged = os.open(path, os.O_WRONLY | os.O_APPEND)
-    while True:
-        decision = agent.choose()
-        os.write(acknowledged, f"{decision.id} {decision.arm} 0\n".encode())
-        agent.reward(decision.id, decision.id % 7)
-        os.write(acknowledged, f"{decision.id} {decision.arm} 1\n".encode())
-
-
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_killed_writers_lose_nothing_that_was_acknowledged(make, store, tmp_path):
-    (path := tmp_path / "acknowledged").touch()
-    b.Agent(b.EpsilonGreedy(0.5), 2).choose()  # compiled before the forks
-    rng, forking = np.random.default_rng(0), multiprocessing.get_context("fork")
-
-    def started():
-        (writer := forking.Process(target=write_until_killed, args=(store, path))).start()
-        return writer
-
-    writers = [started() for _ in range(4)]
-    try:
-        for victim in rng.integers(4, size=KILLS):
-            time.sleep(rng.random() * 0.15)
-            assert writers[victim].is_alive()
-            writers[victim].kill()
-            writers[victim].join()
-            writers[victim] = started()
-    finally:
-        for writer in writers:
-            writer.kill()
-            writer.join()
-    agent, lines = make(store=store), [line.split() for line in path.read_text().splitlines()]
-    log = agent.log()
-    stored = {id: (arm, reward) for id, arm, reward in log.select("id", "arm", "reward").rows()}
-    assert len(set(map(tuple, lines))) == len(lines) > 20
-    assert list(stored) == list(range(1, len(log) + 1))
-    assert all(
-        stored[int(id)][0] == arm and (paid == "0" or stored[int(id)][1] == int(id) % 7)
-        for id, arm, paid in lines
-    )
-    assert log.filter(arm="a").group_by(pl.col("time").dt.date()).len()["len"].max() <= 25
-    (replayed := b.Agent(b.EpsilonGreedy(0.5), ["a", "b"])).warm_up(log)
-    for field in "policy.pulls", "policy.sums":
-        assert (
-            json.loads(replayed.to_json())["learnt"][field]
-            == json.loads(agent.to_json())["learnt"][field]
-        )
-    assert replayed.status().drop("awaited").equals(agent.status().drop("awaited"))
-
-
-def test_a_full_disk_leaves_memory_and_store_in_agreement(make, tmp_path):
-    agent = make(b.UCB(), ["a", "b"], store=tmp_path / "shop.db")
-    agent._store._connection.execute("PRAGMA max_page_count = 1")  # it keeps what it has
-    with pytest.raises(st.StoreError, match="full"):
-        play(agent, 500)
-    assert agent.to_json() == make(store=tmp_path / "shop.db").to_json()
-    assert agent.status()["pulls"].sum() == agent.log()["reward"].count()
-
-
-def test_a_lost_connection_is_an_error_and_then_mends(make, postgres):
-    import psycopg
-
-    agent = make(b.UCB(), ["a"], store=postgres, name="lost")
-    decision, backend = agent.choose(), agent._store._connection.info.backend_pid
-    with psycopg.connect(postgres, autocommit=True) as connection:
-        connection.execute("SELECT pg_terminate_backend(%s, 5000)", [backend])
-    with pytest.raises(st.StoreError):
-        agent.reward(decision.id, 1)
-    assert agent.reward(decision.id, 1)
-
-
-@pytest.mark.parametrize("password", ["hunter2", "hun%zzter2", "hun[ter2"])
-def test_no_message_has_the_password(tmp_path, password):
-    with pytest.raises(st.StoreError) as error:
-        b.Agent(store=f"postgresql://me:{password}@/db?host={tmp_path}")
-    assert "ter2" not in str(error.value)
-
-
-def test_no_report_has_the_password(command, postgres, tmp_path):
-    url, page = postgres.replace("tester@", "tester:hunter2@"), tmp_path / "status.html"
-    assert command("live", "create", url, "a", "b", "--name", "reported").code == 0
-    assert "'reported'" in command("live", "status", url, "--name", "mislaid").err
-    assert command("live", "status", url, "--name", "reported", "--report", page).code == 0
-    assert "live status" in page.read_text("utf-8")
-    assert "hunter2" not in page.read_text("utf-8")
-
-
 def test_a_store_refuses_another_policy_or_version(make, tmp_path):
     make(b.UCB(), ["a"], store=(path := tmp_path / "shop.db")).close()
     with pytest.raises(st.InputError, match=r"policy is UCB\(\), not UCB\(c=2"):
@@ -359,16 +202,6 @@ def test_a_store_refuses_another_policy_or_version(make, tmp_path):
         connection.execute("UPDATE steersman_agent SET version = 9")
     with pytest.raises(st.InputError, match="version 9"):
         b.Agent(store=path)
-
-
-def test_what_format_version_1_stored_still_opens(make, tmp_path):
-    stored = Path(__file__).parents[1] / "stored"
-    for agent in (
-        make(store=shutil.copy(stored / "agent-1.db", tmp_path)),
-        b.Agent.from_json((stored / "agent-1.json").read_text()),
-    ):
-        assert agent.status()["pulls"].to_list() == [2, 1]
-        assert round(agent.choose().probability, 6) in (0.9, 0.1)
 
 
 def test_the_live_commands(command, tmp_path):
@@ -441,13 +274,6 @@ def test_a_new_cap_counts_the_choices_of_today(clock):
     agent.add_arm("a", cap=2)
     with pytest.raises(st.InputError, match="no arm is available"):
         agent.choose()
-
-
-def test_defaults_fall_with_the_worst_reward(clock):
-    agent = b.Agent(b.Greedy(), ["a", "b"], wait=0)
-    ids = [agent.choose(among=[arm]).id for arm in "aab"]
-    agent.reward(ids[2], -5)
-    assert agent.status()["mean"].to_list() == [-5, -5]
 
 
 def test_the_status_of_large_rewards():

@@ -17,6 +17,7 @@ from steersman.bandits.live.agent import Agent
 from steersman.bandits.live.assessment import Assessment, assess
 from steersman.bandits.live.decisions import Decision
 from steersman.bandits.live.replay import Replay, replay
+from steersman.bandits.live.storage.store import Store
 from steersman.bandits.player import Player
 from steersman.bandits.policies.bayes_optimal import BayesOptimal
 from steersman.bandits.policies.gittins import Gittins, gittins_index
@@ -74,6 +75,7 @@ __all__ = [
     "Result",
     "Run",
     "Softmax",
+    "Store",
     "StudentT",
     "Sweep",
     "Switching",

@@ -18,6 +18,36 @@ lazy from steersman.bandits.player import Player
 
 BATCH = 10_000  # rows between chances for Ctrl-C
 
+type Shapes = frozendict[str, tuple[str, ...]]
+ARMS = ("arms",)
+
+
+def declared(**shapes: tuple[str, ...]) -> Shapes:
+    """What a class adds to the state that a live agent stores: each name, with its axes.
+
+    An axis is "arms", "features", or "terms" for an intercept and those. The names are part of the
+    stored format. All else is a parameter, or a cache that `_refresh` rebuilds.
+    """
+    return frozendict(shapes)
+
+
+class Awaited(NamedTuple):
+    """For each arm, the decisions that have no reward yet."""
+
+    counts: Floats
+    weights: Floats  # the sum of 1/probability
+    rewards: Floats  # what each is taken to earn
+
+
+class Revision(NamedTuple):
+    """A reward in place of another, which was learnt earlier."""
+
+    arm: int
+    old: float
+    new: float
+    since: float  # how many rewards were learnt after it
+    arm_since: float  # how many of those were for the same arm
+
 
 class Pulls(NamedTuple):
     """Pulls of the past, a row for each."""
@@ -40,6 +70,7 @@ class Policy(Compiled):
     binary = False  #: whether it can learn only from 0 and 1
     contextual = False  #: whether it reads `turn.context`
     needs_probability = False  #: whether `learn` reads `turn.probability`
+    _state = declared(pulls=ARMS, sums=ARMS, means=ARMS, total=())
 
     def __init_subclass__(cls) -> None:
         user_code.refuse_overriding(
@@ -75,7 +106,7 @@ class Policy(Compiled):
         self.means[arm] = self.sums[arm] / self.pulls[arm]
 
     def unlearn(self, arm: int, reward: float, turn: Turn, since: float) -> None:
-        """Take back a default, learnt so many rewards ago. The real reward is learnt next."""
+        """Take back a stand-in, learnt so many rewards ago. The real reward is learnt next."""
         self.untally(arm, self.unit(reward), self.kept(since))
 
     def untally(self, arm: int, reward: float, weight: float) -> None:
@@ -96,6 +127,40 @@ class Policy(Compiled):
 
         Its numbers are then arrays of one.
         """
+
+    def _add_features(self, known: int, absent: Floats) -> None:
+        """In Python: there are more features, which earlier contexts had as in `absent`."""
+
+    def _refresh(self) -> None:
+        """Rebuild the caches from the declared state."""
+
+    def _assume(self, awaited: Awaited, turn: Turn) -> None:
+        """Count the awaited decisions, in a copy that is only chosen from.
+
+        They make no reward older, or a long wait would wipe out all that a discount has kept.
+        """
+        self._tally_awaited(awaited)
+
+    def _tally_awaited(self, awaited: Awaited) -> None:
+        for arm in range(len(self.pulls)):
+            count = awaited.counts[arm]
+            if count:
+                self.total += count
+                self.pulls[arm] += count
+                self.sums[arm] += count * self.unit(awaited.rewards[arm])
+                self.means[arm] = self.sums[arm] / self.pulls[arm]
+
+    def _revise(self, change: Revision, turn: Turn) -> None:
+        """Leave the state as if the new reward had been learnt at the time of the old."""
+        self._retally(change)
+
+    def _retally(self, change: Revision) -> None:
+        arm, (low, high) = change.arm, self.reward_range
+        gain = self.kept(change.since) * (self.unit(change.new) - self.unit(change.old))
+        # Rounding must not take a mean out of the range.
+        least, most = self.pulls[arm] * self.unit(low), self.pulls[arm] * self.unit(high)
+        self.sums[arm] = min(max(self.sums[arm] + gain, least), most)
+        self.means[arm] = self.sums[arm] / self.pulls[arm]
 
     def accepts(self, reward: float) -> bool:
         """Whether it can learn from this reward."""
@@ -232,6 +297,24 @@ class Estimating(Policy):
         self.tally(arm, reward)
         if self.step:
             self.means[arm] = towards(before, reward, self.step)
+
+    def _assume(self, awaited: Awaited, turn: Turn) -> None:
+        """With a step, an estimate weighs as much as 1/step rewards."""
+        if not self.step:
+            self._tally_awaited(awaited)
+            return
+        for arm in range(len(self.means)):
+            count, mean = awaited.counts[arm], self.means[arm]
+            share = count / (count + 1 / self.step)
+            self.means[arm] = towards(mean, min(awaited.rewards[arm], mean), share)
+
+    def _revise(self, change: Revision, turn: Turn) -> None:
+        before = self.means[change.arm]
+        self._retally(change)
+        if self.step:
+            weight = self.step * (1 - self.step) ** change.arm_since
+            revised = before + weight * (change.new - change.old)
+            self.means[change.arm] = max(revised, self.reward_range[0])
 
 
 class Bounded(Policy):

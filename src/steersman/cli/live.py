@@ -8,11 +8,12 @@ import typer
 from typer import Argument, Option
 lazy import polars as pl
 
-from steersman.cli.common import Encoding, Json, Plot, Report, Seed, note
+from steersman.cli.common import Encoding, Json, Plot, Report, note
 from steersman.cli.outputs import Outputs
-from steersman.core.errors import InputError, listed, quoted
+from steersman.core.errors import InputError, listed, printable, quoted
 lazy from steersman import bandits
 lazy from steersman.bandits import Agent, specs
+lazy from steersman.bandits.live.storage.addresses import is_address
 lazy from steersman.views.export import with_frames
 
 live = typer.Typer(help="Run a bandit on live traffic, from a store.", rich_markup_mode=None)
@@ -20,6 +21,11 @@ live = typer.Typer(help="Run a bandit on live traffic, from a store.", rich_mark
 Store = Annotated[str, Argument(help="A file for SQLite, or a postgresql:// URL.")]
 Name = Annotated[str, Option(help="Which of the store's agents.")]
 ByArm = Annotated[list[str] | None, Option(metavar="ARM=NUMBER", help="May be repeated.")]
+Default = Annotated[str | None, Option(help="The reward for silence: a number, worst or none.")]
+Wait = Annotated[float | None, Option(help="Seconds before a decision takes the default.")]
+Budget = Annotated[float | None, Option(help="The most that the costs may add up to.")]
+Horizon = Annotated[int | None, Option(help="How many decisions to expect.")]
+Sheet = Annotated[str | None, Option(help="The sheet of the workbook.")]
 
 
 @live.command()
@@ -27,21 +33,18 @@ def create(
     store: Store,
     arms: Annotated[list[str], Argument(help="The names of the arms.")],
     policy: Annotated[str, Option(help="Such as 'epsilon-greedy(0.1)'.")] = "beta-thompson",
-    default: Annotated[
-        str, Option(help="The reward for silence: a number, worst or none.")
-    ] = "worst",
-    wait: Annotated[float, Option(help="Seconds before a decision takes the default.")] = 600,
+    default: Default = "worst",
+    wait: Wait = 600,
     cap: ByArm = None,
     cost: ByArm = None,
-    budget: Annotated[float | None, Option(help="The most that the costs may add up to.")] = None,
-    horizon: Annotated[int | None, Option(help="How many decisions to expect.")] = None,
-    seed: Seed = 0,
+    budget: Budget = None,
+    horizon: Horizon = None,
+    seed: Annotated[int | None, Option(help="Unless given, the agent draws its own.")] = None,
     name: Name = "default",
 ) -> None:
     """Make an agent, unless the store has the same one."""
-    settings: dict[str, Any] = {"caps": _numbers(cap), "costs": _numbers(cost), "wait": wait}
-    settings |= {"default": default if default == "worst" else specs.value(default)}
-    settings |= {"budget": budget, "horizon": horizon, "seed": seed, "store": store, "name": name}
+    settings = given_settings(default, wait, cap, cost, budget, horizon)
+    settings |= {"seed": seed, "store": store, "name": name}
     with bandits.Agent(specs.build(policy, bandits.Policy), arms, **settings) as agent:
         note(f"the agent's arms are {listed(agent.arms)}")
 
@@ -54,7 +57,7 @@ def choose(
     name: Name = "default",
 ) -> None:
     """Print a decision's id, arm and probability, as JSON."""
-    with _opened(store, name) as agent:
+    with Agent(store=store, name=name) as agent:
         decision = agent.choose(context and _parsed(context, "--context"), among or None)
     print(json.dumps({key: getattr(decision, key) for key in ("id", "arm", "probability")}))
 
@@ -62,9 +65,32 @@ def choose(
 @live.command(context_settings={"ignore_unknown_options": True})  # so that −1 is a reward
 def reward(store: Store, id: int, reward: float, name: Name = "default") -> None:
     """Send the reward of a decision."""
-    with _opened(store, name) as agent:
+    with Agent(store=store, name=name) as agent:
         if not agent.reward(id, reward):
             note("that reward was sent before, and counts once")
+
+
+@live.command()
+def rewards(
+    store: Store,
+    table: Annotated[str, Argument(help="With a column of ids, and one of rewards.")],
+    id: Annotated[str | None, Option(help="The title of its column of ids.")] = None,
+    reward: Annotated[str | None, Option(help="That of its rewards.")] = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    name: Name = "default",
+) -> None:
+    """Send many rewards. Bad rows are listed, and stop no others."""
+    named = {key: title for key, title in (("id", id), ("reward", reward)) if title}
+    with Agent(store=store, name=name) as agent:
+        learnt, repeated, refused = agent.reward_many(
+            table, sheet=sheet, encoding=encoding, **named
+        )
+    print(f"{learnt:,} learnt, {repeated:,} sent before, {len(refused):,} refused")
+    for place, _, cause in refused:
+        print(printable(f"{place}: {cause}"))
+    if refused:
+        raise InputError(f"{len(refused):,} of the rows could not be taken")
 
 
 @live.command()
@@ -77,7 +103,7 @@ def status(
 ) -> None:
     """Show each arm's pulls, mean, interval and chance of being best."""
     outputs = Outputs({"store": store}, plot=plot, report=report)
-    with _opened(store, name) as agent:
+    with Agent(store=store, name=name) as agent:
         found = agent._status()
     outputs.show(found)
     outputs.tell(with_frames({"name": name}, arms=found.to_frame()) if json else found)
@@ -87,16 +113,19 @@ def status(
 def export(
     store: Store,
     out: Annotated[Path, Argument(help="A table for the log, or .json for the whole agent.")],
+    since: Annotated[str | None, Option(help="The log from this date, time or id on.")] = None,
     name: Name = "default",
 ) -> None:
     """Write the log, or the agent's state."""
+    if since and out.suffix.lower() == ".json":
+        raise InputError("--since is for a log, and a .json file holds the whole agent")
 
     def log() -> pl.DataFrame:
         zoned = out.suffix.lower() != ".xlsx"  # which has no time zones
-        return agent.log() if zoned else agent.log().with_columns(pl.col("time").cast(pl.String))
+        return agent.log(since).with_columns([] if zoned else pl.col("time").cast(pl.String))
 
     outputs = Outputs({"store": store}, out)
-    with _opened(store, name) as agent:
+    with Agent(store=store, name=name) as agent:
         outputs.table(log, lambda: agent.to_json().encode())
     outputs.tell()
 
@@ -112,6 +141,9 @@ def assess(
     arm: Annotated[str, Option(help="The log's column of arms.")] = "arm",
     reward: Annotated[str, Option(help="Its column of rewards.")] = "reward",
     probability: Annotated[str, Option(help="Its column of probabilities.")] = "probability",
+    count: Annotated[
+        str, Option(help="Its column, if any, of how many decisions a row stands for.")
+    ] = "count",
     context: Annotated[
         list[str] | None, Option(help="A column of features. May be repeated.")
     ] = None,
@@ -121,7 +153,7 @@ def assess(
     reward_range: Annotated[
         tuple[float, float] | None, Option(help="The least and the most.")
     ] = None,
-    sheet: Annotated[str | None, Option(help="The sheet of the workbook.")] = None,
+    sheet: Sheet = None,
     encoding: Encoding = None,
     name: Name = "default",
     plot: Plot = None,
@@ -131,13 +163,13 @@ def assess(
     """Estimate what another policy would have earned on a log."""
     options: dict[str, Any] = {"arm": arm, "reward": reward, "probability": probability}
     options |= {"context": context or (), "sheet": sheet, "reward_range": reward_range}
-    options |= {"arms": arms and _parsed(arms, "--arms"), "encoding": encoding}
-    stored = "://" in log or Path(log).suffix.lower() in (".db", ".sqlite", ".sqlite3")
+    options |= {"arms": arms and _parsed(arms, "--arms"), "encoding": encoding, "count": count}
+    stored = is_address(log) or Path(log).suffix.lower() in (".db", ".sqlite", ".sqlite3")
     outputs = Outputs({"store" if stored else "log": log}, plot=plot, report=report)
     source: Any = log
     found: Any
     if stored:
-        with _opened(log, name) as agent:
+        with Agent(store=log, name=name) as agent:
             source = agent.log()
     if replay:
         found = bandits.replay(source, specs.build(replay, bandits.Policy), **options)
@@ -153,15 +185,29 @@ def assess(
     outputs.tell(found)
 
 
-def _opened(store: str, name: str) -> Agent:
-    if "://" not in store and not Path(store).exists():
-        raise InputError(f"{store}: there is no such store; make one with `steersman live create`")
-    return Agent(store=store, name=name)
+def given_settings(
+    default: str | None,
+    wait: float | None,
+    caps: list[str] | None,
+    costs: list[str] | None,
+    budget: float | None,
+    horizon: int | None,
+) -> dict[str, Any]:
+    """The keywords for an agent, of those options that were given."""
+    named = {"wait": wait, "budget": budget, "horizon": horizon}
+    settings = {key: value for key, value in named.items() if value is not None}
+    silence = (
+        {"default": default if default == "worst" else specs.value(default)} if default else {}
+    )
+    return settings | silence | {"caps": _numbers(caps), "costs": _numbers(costs)}
 
 
 def _numbers(texts: list[str] | None) -> dict[str, Any]:
     parts = (text.rpartition("=") for text in texts or ())
-    return {arm: _parsed(number, f"the number for {quoted(arm)}") for arm, _, number in parts}
+    return {
+        arm: None if text.lower() == "none" else _parsed(text, f"the number for {quoted(arm)}")
+        for arm, _, text in parts
+    }
 
 
 def _parsed(text: str, what: str) -> Any:

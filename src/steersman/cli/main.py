@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 import steersman
-from steersman.cli import bandits, learning, live, models, outputs, planning
-from steersman.core.errors import InputError, NotConverged, StoreError, printable
+from steersman.cli import bandits, learning, live, models, outputs, planning, upkeep
+from steersman.core.errors import InputError, NotConverged, StoreError, printable, without_passwords
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
@@ -32,6 +32,7 @@ app.command()(learning.estimate)
 app.command()(learning.learn)
 app.command()(bandits.play)
 app.command()(bandits.compare)
+live.live.add_typer(upkeep.upkeep)
 app.add_typer(live.live, name="live")
 app.command()(live.assess)
 
@@ -87,5 +88,5 @@ def main(args: list[str] | None = None) -> int:
 
 
 def _fail(message: str, code: int) -> int:
-    print(f"steersman: {printable(message)}", file=sys.stderr)
+    print(f"steersman: {printable(without_passwords(message))}", file=sys.stderr)
     return code

@@ -18,6 +18,7 @@ lazy import polars as pl
 from steersman.cli.common import note
 from steersman.core.errors import InputError, printable
 from steersman.core.files import checked_suffix, file_and_sheet
+lazy from steersman.bandits.live.storage.addresses import is_address
 lazy from steersman.core.shown import Shown
 lazy from steersman.views import export
 lazy from steersman.views.export import SUFFIXES
@@ -78,8 +79,8 @@ class Outputs:
             note(text)
 
     def _provenance(self) -> Iterator[tuple[str, str]]:
-        # A store's URL may hold a password.
-        words = ["postgresql://…" if "://" in word else word for word in ARGUMENTS.get()]
+        store = self._inputs.get("store")  # whose address may hold a password
+        words = ["postgresql://…" if x == store and is_address(x) else x for x in ARGUMENTS.get()]
         yield "Command", printable(shlex.join(["steersman", *words]))
         for name, source in self._inputs.items():
             if source and (path := file_and_sheet(source)[0]).is_file() and name != "store":

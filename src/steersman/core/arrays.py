@@ -67,3 +67,11 @@ def extremes(x: NDArray[Any]) -> tuple[Any, Any]:
 def difference(a: Floats, b: Floats) -> Floats:
     """0 between equal infinities."""
     return np.subtract(a, b, where=a != b, out=np.zeros(len(a)))
+
+
+def interleaved(counts: Floats) -> Integers:
+    """Each position as often as its count, spread evenly among the others."""
+    whole = counts.astype(np.int64)
+    positions = np.repeat(np.arange(len(whole)), whole)
+    ranks = np.arange(len(positions)) - (np.cumsum(whole) - whole)[positions]
+    return positions[np.argsort((ranks + 0.5) / whole[positions], kind="stable")]

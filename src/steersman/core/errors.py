@@ -34,6 +34,12 @@ def printable(name: object) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e]", lambda c: ascii(c[0])[1:-1], str(name))
 
 
+def without_passwords(text: str) -> str:
+    """With all that may be a password in a URL or a connection string left out."""
+    text = re.sub(r"(\b[\w+]{2,}:/+[^:/@\s]*):\S*@", r"\1:…@", text)
+    return re.sub(r"(?i)(password\s*=\s*)('[^']*'|\S+)", r"\1…", text)
+
+
 class StoreError(OSError):
     """A store could not be read or written. The call that raised this took no effect, unless the
     connection was lost just as it committed."""

@@ -1,19 +1,25 @@
-"""Tables that make bandit problems: rewards for each arm, and rows with labels."""
+"""Tables for bandits: rewards for each arm, rows with labels, and rewards by decision."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from steersman.core.arrays import Floats, first
 from steersman.core.errors import quoted
+from steersman.core.files import encoded
 from steersman.core.tables import OTHERS, Column, Table, read_table
+from steersman.core.tables.numbers import BOOLEANS, rough_numbers
 from steersman.formats.columns import TOTAL
 from steersman.formats.title_words import REMARKS, mentions
 from steersman.formats.typos import refuse_other_spellings
 
 MAX_CATEGORIES = 200  # in one column; each becomes a feature
 
+REWARD = Column("reward", "click clicked converted r", numeric=True, boolean=True, merges=False)
+_DECISION = Column("id", "decision decision_id", merges=False)
 _IDS = r"id|row|index|unnamed: 0"
 _TIMES = rf"{_IDS}|t|pull|step|round|trial|turn|time|date|day|week|month"
 
@@ -47,6 +53,25 @@ def read_labelled(source: Any, label: str) -> tuple[Floats, Any, list[str]]:
         kinds[labels],
         list(table.notes),
     )
+
+
+def read_rewards_by_id(
+    source: Any, *, sheet: str | None = None, encoding: str | None = None, **named: str
+) -> Iterator[tuple[str, Any, Any]]:
+    """The place, id and reward of each row. A reward that is no number stays as it was typed."""
+    table = read_table(encoded(source, encoding), (_DECISION, REWARD), named, sheet)
+    cells = table.cells("reward")
+    if cells.dtype == pl.String:
+        texts = cells.drop_nulls().unique().to_list()
+        numbers = zip(texts, rough_numbers(texts), strict=True)
+        unread = [text for text, x in numbers if x is None and text.lower() not in BOOLEANS]
+        table.replace("reward", cells.replace(unread, None))
+    rows = zip(
+        table.cells("id"), table.numbers("reward", missing=True).tolist(), cells, strict=True
+    )
+    for row, (id, reward, cell) in enumerate(rows):
+        id = id.removesuffix("e0") if isinstance(id, str) else id  # see `exact_text`
+        yield table.place(row), id, reward if reward == reward else cell
 
 
 def _real_columns(table: Table, titles: str) -> list[str]:

@@ -3,12 +3,13 @@
 import json
 import math
 from collections.abc import Iterable
-from itertools import compress
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from steersman.bandits.live.assessment import Weighted
+from steersman.bandits.live.decisions import Offer, Row
 from steersman.bandits.live.status import Status
 from steersman.core.errors import printable
 from steersman.core.threads import before_using_polars
@@ -16,8 +17,9 @@ from steersman.views.page import Listing, Page
 
 CONFOUNDED = "each arm's mean is over the contexts that it was given; compare arms with assess"
 STATUS_GUIDE = (
-    "Each arm's true mean reward is within its interval with 95% confidence. The curves and the"
-    " chance to be best start from no opinion, and take the arms not to change over time."
+    "Each arm's true mean reward is within its interval with 95% confidence, allowing for"
+    " the rewards that are still awaited. The curves and the chance to be best start from no"
+    " opinion, and take the arms not to change over time."
 )
 ASSESSMENT_GUIDE = (
     "The target is the policy that was judged. Each logged reward is weighted by how much likelier"
@@ -27,30 +29,27 @@ ASSESSMENT_GUIDE = (
     " as the log did. Brackets hold 95% intervals."
 )
 
-_SCHEMA: dict[str, Any] = {
-    "id": int,
-    "time": float,
-    "arm": int,
-    "probability": float,
-    "context": str,
-}
-_SCHEMA |= {"among": str, "reward": float, "defaulted": int, "learnt": int}
+_SCHEMA = dict(
+    zip(Row._fields, (int, float, int, float, str, str, float, int, int, int), strict=True)
+)
 
 
 def log_frame(
-    rows: list[tuple[Any, ...]], arms: list[Any], reward_range: tuple[float, float]
+    rows: list[Row], named: dict[int, Any], reward_range: tuple[float, float]
 ) -> pl.DataFrame:
-    """Lists are JSON text, so that every kind of file can hold them."""
-    names, frame = _names(arms), pl.DataFrame(rows, _SCHEMA, orient="row")
+    """`named` has the arms by number. Lists are JSON text, so that any file can hold them."""
+    names, arms = _names(list(named.values())), list(named.values())
+    frame = pl.DataFrame(list(map(tuple, rows)), _SCHEMA, orient="row")
+    offered = {text: Offer.parsed(text).numbers.tolist() for text in frame["among"].unique()}
     offers = {
-        mask: "all" if mask == "1" * len(arms) else _json(compress(arms, map(int, mask)))
-        for mask in frame["among"].unique()
+        text: "all" if len(numbers) == len(arms) else _json(map(named.get, numbers))
+        for text, numbers in offered.items()
     }
     span = json.dumps(reward_range if math.isfinite(sum(reward_range)) else [])
     return frame.select(
         "id",
         (pl.col("time") * 1e6).cast(pl.Int64).cast(pl.Datetime("us", "UTC")),
-        names.gather(frame["arm"]),
+        names.gather(np.searchsorted(list(named), frame["arm"].to_numpy())),
         "probability",
         "reward",
         pl.col("defaulted") > 0,
@@ -70,7 +69,7 @@ def status_frame(status: Status) -> pl.DataFrame:
 
 
 def status_page(status: Status) -> Page:
-    rows, decisions = [], status.facts["last"]
+    rows, decisions = [], status.decisions
     for arm, pulls, *numbers, awaited, active in status_frame(status).rows():
         figures = ("" if x is None else f"{x:.4g}" for x in numbers)
         rows.append(
@@ -78,10 +77,10 @@ def status_page(status: Status) -> Page:
         )
     titles = "arm", "pulls", "mean", "95% from", "to", "chance best", "awaited"
     facts = [
-        ("Policy", printable(status.facts["policy"])),
+        ("Policy", printable(status.policy)),
         ("Decisions", f"{decisions:,}, of which {status.awaited.sum():,.0f} await a reward"),
     ]
-    answer = "There are too few rewards to say which arm is best."
+    answer = "There are too few rewards so far to say which arm is best."
     if status.contextual:
         facts.append(("Beware", CONFOUNDED))
         answer = f"The best arm depends on the context, and {CONFOUNDED}."
@@ -89,7 +88,7 @@ def status_page(status: Status) -> Page:
         best = printable(status.arms[status.chance_best.argmax()])
         answer = f"{best} is the likeliest to be the best arm, with a chance of {chance:.1%}."
     table = Listing.of(titles, rows, range(1, len(titles)))
-    given = [(key.title(), str(status.facts[key])) for key in ("seed", "default", "wait")]
+    given = [(key.title(), str(getattr(status.config, key))) for key in ("seed", "default", "wait")]
     panels = {"Posteriors": status.plot}
     return Page("A live bandit", answer, facts, table, lambda: panels, STATUS_GUIDE, inputs=given)
 

@@ -1,183 +1,242 @@
 """A policy on live traffic."""
 
-import copy
-import hashlib
-import json
-import math
+import logging
 import os
 import re
-import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from itertools import compress
-from typing import Any, Self, TypedDict, Unpack
+from collections.abc import Iterable
+from itertools import batched, compress
+from typing import Any, Self, Unpack
 
 import numpy as np
 lazy import polars as pl
 lazy from matplotlib.axes import Axes
 
+from steersman.bandits.live import relearning, upkeep
+from steersman.bandits.live.batches import Receipt, Refusal, rows_of
+from steersman.bandits.live.config import Config, Settings, refuse_unknown
 from steersman.bandits.live.decisions import Decision
-from steersman.bandits.live.facts import USUAL, Facts, first_facts, refuse_changes
-from steersman.bandits.live.state import DAY, State
-from steersman.bandits.live.status import Status
-from steersman.bandits.live.store import Store
+from steersman.bandits.live.ledger import BATCH, Ledger, MemoryLedger
+from steersman.bandits.live.state import State
+from steersman.bandits.live.status import Counts, Status
+from steersman.bandits.live.storage import documents
+from steersman.bandits.live.storage.addresses import address_of
+from steersman.bandits.live.storage.database import NoSuchAgentError
+from steersman.bandits.live.storage.policies import described, fits
+from steersman.bandits.live.storage.records import database
+from steersman.bandits.live.storage.snapshot import Snapshot
+from steersman.bandits.live.storage.stored import StoredLedger
+from steersman.bandits.live.times import Cut, Moment, cut_at
+from steersman.bandits.live.warm_up import warm_up
 from steersman.bandits.policy import Policy
 from steersman.core import checks
 from steersman.core.compiled import read
-from steersman.core.errors import InputError, listed, quoted
+from steersman.core.errors import InputError, quoted
 from steersman.core.streams import checked_seed
-lazy from steersman.bandits import specs
 lazy from steersman.bandits.live.logs import Decisions
 lazy from steersman.views.live import log_frame
 
-JSON_VERSION = 1
-BATCH = 1000  # decisions read from a store at once
-
-
-class Settings(TypedDict, total=False):
-    """The keywords that a store remembers."""
-
-    default: float | str | None
-    wait: float
-    caps: Mapping[Any, int]
-    costs: Mapping[Any, float]
-    budget: float | None
-    horizon: int | None
+type Place = str | os.PathLike[str]
 
 
 class Agent:
     """Chooses among named arms, and learns from rewards that come late, out of order or twice.
 
-    It is safe across threads and, with a store, across processes and hosts.
+    It is safe across threads and, with a store, across processes, forks and hosts.
 
     Args:
         policy: Such as `BetaThompson()`. It may be left out to reopen a store.
         arms: Their names. A store that has the agent keeps its own arms, and must know these.
-        seed: One seed gives the same choices for the same calls.
+        seed: One seed gives the same choices for the same calls. With none, a new agent draws
+            its own. A stored agent keeps the one that it has.
         store: A file's name for SQLite, or a postgresql:// URL. Each call is then durable once it
             returns. With none, the agent lives in memory.
         name: Tells the agents in one store apart.
-        default: The reward of a decision that has had none after `wait` seconds. A real one that
-            comes later replaces it. Unless given it is "worst": the low end of the policy's range
-            or, if that has none, the least of 0 and the rewards so far. None waits for ever.
+        default: The reward of a decision that has had none after `wait` seconds. Until then it
+            counts provisionally, and a real one that comes later replaces it. Unless given it is
+            "worst": the low end of the policy's range or else 0, or the lowest reward while all
+            are costs. None assumes nothing, and waits for ever.
         wait: 600 seconds, unless given.
         caps: How often an arm may be chosen in a day of UTC.
         costs: What each choice of an arm takes from `budget`, which is never overspent.
         horizon: The number of decisions expected, for a policy that needs it.
         keep: In memory, how many of the latest decisions can still be rewarded.
+
+    >>> from steersman import bandits as b
+    >>> agent = b.Agent(b.BetaThompson(), ["red", "blue"])
+    >>> agent.reward(agent.choose().id, 1)
+    True
     """
+
+    _ledger: Ledger
 
     def __init__(
         self,
         policy: Policy | None = None,
         arms: Any = None,
         *,
-        seed: int | None = 0,
-        store: str | os.PathLike[str] | None = None,
+        seed: int | None = None,
+        store: Place | None = None,
         name: str = "default",
         keep: int = 1_000_000,
         **settings: Unpack[Settings],
     ) -> None:
         if not (isinstance(policy, Policy) or (policy is None and store is not None)):
             raise InputError(f"expected a bandit Policy, not {quoted(policy)}")
-        for key in settings.keys() - USUAL.keys():
-            raise TypeError(f"Agent() got an unexpected keyword argument {key!r}")
-        self._begin(None if store is None else Store(store, name), keep)
-        new = policy is not None and (arms is not None or store is None)
-        if policy is not None and new:  # compiled before any lock is taken
-            self._state = State(policy, first_facts(policy, arms, checked_seed(seed), settings))
-        if self._store and (stored := self._open(self._store, new)):
-            refuse_changes(stored, self._state.arms if new else None, settings, self._store.title)
-            self._state = State(_policy_of(stored, policy), stored)
+        refuse_unknown(settings, "Agent")
+        seed, keep = checked_seed(seed), checks.whole("keep", keep)
 
-    def _begin(self, store: Store | None, keep: int) -> None:
-        self._store, self._keep, self._lock = store, checks.whole("keep", keep), threading.Lock()
-        self._recent: dict[int, Decision] = {}
-        self._revision: int | None = None
-        self._due = -math.inf  # no decision takes its default before this time
-        self._turn: AbstractContextManager[Any] | None = None if store else self._lock
+        def new_state(policy: Policy) -> State:
+            state = State(policy, Config.new(policy, arms, seed, settings))
+            state.learner.compile(all_steps=store is not None)
+            return state
+
+        if store is None:
+            assert policy is not None
+            self._ledger = MemoryLedger(new_state(policy), keep)
+            return
+        is_whole, address = policy is not None and arms is not None, address_of(store)
+        self._ledger = ledger = StoredLedger(database(address, is_whole), name, policy)
+        try:
+            ledger.open()
+        except NoSuchAgentError:
+            if policy is None or not is_whole:
+                raise
+            if not ledger.create(new_state(policy)):  # another process was quicker
+                ledger.open()
+        _refuse_another_policy(ledger.state, policy)
+        ledger.state.config.refuse_changes(arms, settings, address.title)
+        if policy is not None:
+            ledger.state.learner.compile()
 
     def choose(self, context: Any = None, among: Iterable[Any] | None = None) -> Decision:
         """`context` is a list of numbers, or a mapping of numbers and categories."""
-        with self._turn or self._stored():
-            now = time.time()
-            if now >= self._due:
-                self._expire(now)
-            decision = self._state.choose(context, among, now)
-            if self._store:
-                self._store.put(decision)
-            else:
-                self._recent[decision.id] = decision
-                if len(self._recent) > self._keep:
-                    self._default(self._recent.pop(decision.id - self._keep))
+        ledger = self._ledger
+        with ledger.writing():
+            now, state = time.time(), ledger.state
+            if not state.calm[0] <= now < state.calm[1]:
+                upkeep.expire(ledger, now)
+                state = ledger.state
+            if state.learner.awaited and (stand_in := state.learner.wanted_stand_in()):
+                state.assume(stand_in, ledger.awaited())
+            decision = state.choose(context, among, now)
+            ledger.add(decision)
             return decision
 
     def reward(self, id: int, reward: float) -> bool:
         """False if this reward was sent before. Another value for the same id is refused."""
-        if type(reward) is not float:
-            reward = float(reward) if isinstance(reward, bool | np.bool_) else reward
-            reward = checks.number("a reward", reward)
-        with self._turn or self._stored():
-            decision = (type(id) is int and self._recent.get(id)) or self._find(id)
-            state = self._state
-            worse = reward < 0 and state.facts["defaulted"] and reward < state.default()
-            learnt = state.settle(decision, reward)
-            if self._store:
-                self._store.put(decision)
-            if worse and state.facts["default"] == "worst":  # so the defaults were too kind
-                state.facts["waiting"], self._due = state.facts["defaulted"], -math.inf
-            return learnt
+        ledger = self._ledger
+        with ledger.writing():
+            now, calm = time.time(), ledger.state.calm
+            if not calm[0] <= now < calm[1]:
+                upkeep.expire(ledger, now)
+            return self._reward(id, reward)
+
+    def reward_many(self, rewards: Any, **options: Any) -> Receipt:
+        """Send many rewards. A bad row is reported, and stops no other.
+
+        Args:
+            rewards: Pairs of id and reward, a mapping from one to the other, or a frame or a
+                file with those columns.
+            options: A table's own names as `id=` and `reward=`; `sheet=` and `encoding=`.
+
+        Returns:
+            How many were `learnt` and `repeated`, and the place, id and cause of each `refused`.
+        """
+        learnt, refused = list[bool](), list[Refusal]()
+        for rows in batched(rows_of(rewards, **options), BATCH, strict=False):
+            with self._ledger.writing():
+                upkeep.expire(self._ledger, time.time())
+                for place, id, reward in rows:
+                    try:
+                        learnt.append(self._reward(id, reward))
+                    except InputError as error:
+                        refused.append(Refusal(place, id, str(error)))
+        return Receipt(sum(learnt), len(learnt) - sum(learnt), refused)
 
     @property
     def arms(self) -> list[Any]:
         """Those that are not retired."""
-        with self._turn or self._stored():
-            return list(compress(self._state.arms, self._state.facts["active"]))
+        with self._ledger.peeking():
+            return list(compress(self._ledger.state.names, self._ledger.state.active.mask))
 
     def add_arm(self, arm: Any, *, cap: int | None = None, cost: float | None = None) -> None:
         """A new arm, a retired one again, or another cap or cost for one that it has."""
-        with self._turn or self._stored():
-            state, counting, today = self._state, self._state.limited, time.time() // DAY
+        with self._ledger.writing():
+            state = self._ledger.state
+            counting = state.limited
             state.add(arm, cap, cost)
             if state.limited and not counting:
-                for _, when, index, *_ in self._between(1, state.facts["last"]):
-                    if when // DAY >= today:
-                        state.spend(index, when)
+                relearning.count_today(state, self._ledger, time.time())
 
     def retire_arm(self, arm: Any) -> None:
         """It is never chosen again, but its rewards are still taken."""
-        with self._turn or self._stored():
-            self._state.retire(arm)
+        with self._ledger.writing():
+            self._ledger.state.retire(arm)
 
-    def warm_up(self, log: Any, **columns: Any) -> None:
-        """Learn from an old log, named as for `assess`, unless that same log was learnt before.
+    def configure(self, policy: Policy | None = None, **settings: Unpack[Settings]) -> None:
+        """Change the policy or any settings in place, for every process that shares the store.
 
-        Its rows do not join this agent's log.
+        A policy that learns in another way relearns from the log. Ids go on, and awaited rewards
+        are still taken. In `caps`, None lifts an arm's cap. A refused change leaves all as it was.
         """
-        old = Decisions(log, self._state.policy.needs_probability, **columns)
-        contexts: list[Any] = (self._state.contextual and old.contexts) or [None] * len(old.arm)
-        told = old.chosen, old.arm.tolist(), old.reward.tolist(), contexts
-        mark = hashlib.sha256(repr(told).encode()).hexdigest()
-        with self._turn or self._stored():
-            state, rows = self._state, old.in_learning_order()
-            if mark in state.facts["warmed"]:
-                return
-            indices = np.array([state.place(arm) for arm in old.chosen])[old.arm]
-            for reward in np.unique(old.reward[rows]).tolist():
-                state.policy.check(reward)
-            state.cover(contexts if state.contextual else ())
-            every = np.ones(len(state.arms), np.bool_)
-            for row in rows.tolist():
-                index, chance = int(indices[row]), float(old.probability[row])
-                past = Decision(row + 1, 0.0, index, None, chance, contexts[row], every)
-                state.settle(past, float(old.reward[row]))
-            state.mind.seat.tallies[4] += np.bincount(indices[rows], minlength=len(every))
-            state.facts["warmed"].append(mark)
+        if not isinstance(policy, Policy | None):
+            raise InputError(f"expected a bandit Policy, not {quoted(policy)}")
+        refuse_unknown(settings, "configure")
+        ledger = self._ledger
+        if policy is not None:  # compiled before the lock is taken
+            with ledger.peeking():
+                config = ledger.state.config
+            State(policy, config.changed(policy, settings)).learner.compile()
+        with ledger.writing():
+            upkeep.expire(ledger, now := time.time())
+            ledger.take_long()
+            ledger.state = relearning.reconfigured(ledger, policy, settings, now)
 
-    def log(self) -> pl.DataFrame:
-        """A row for each decision that is kept. The reward is null while it is awaited."""
-        return log_frame(*self._rows())
+    def warm_up(self, log: Any, **columns: Any) -> int:
+        """Learn from an old log, named as for `assess`. Returns how many of its rows were new.
+
+        A log that was learnt before counts once, in any order, and one that has grown counts for
+        its new rows. They do not join this agent's log.
+        """
+        with self._ledger.peeking():
+            policy = self._ledger.state.policy
+        old = Decisions(log, policy.needs_probability, for_learning=True, **columns)
+        for note in old.notes:
+            logging.getLogger("steersman").info(note)
+        with self._ledger.writing():
+            self._ledger.take_long()
+            return warm_up(self._ledger.state, old)
+
+    def prune(self, *, before: Moment) -> int:
+        """Forget the decisions before a moment, named as for `log`. Returns how many.
+
+        What was learnt from them stays. An arm that was retired before them all is forgotten too.
+        """
+        with self._ledger.peeking():
+            cut = cut_at(before, now := time.time(), self._ledger.state.last)
+        return upkeep.prune(self._ledger, cut, now)
+
+    def log(self, since: Moment | None = None) -> pl.DataFrame:
+        """A row for each decision that is kept. The reward is null while it is awaited.
+
+        Args:
+            since: A datetime, a date in UTC, either as ISO text, a timedelta before now, or an id.
+        """
+        with self._ledger.reading() as view:
+            state, now = view.state, time.time()
+            rows = view.rows(Cut() if since is None else cut_at(since, now, state.last))
+            learnt = read(state.learner.tallies.learnt)
+            expired = {d.id: learnt + n for n, d in enumerate(upkeep.overdue(view, now), 1)}
+            silence = state.learner.silence() if expired else None
+            names = {arm.number: arm.name for arm in state.config.arms}
+        rows = [
+            row._replace(reward=silence, defaulted=1, learnt=int(expired[row.id]))
+            if row.id in expired
+            else row
+            for row in rows
+        ]
+        return log_frame(rows, names, state.policy.reward_range)
 
     def status(self) -> pl.DataFrame:
         """Each arm's rewards: how many, their mean and 95% interval; and its chance to be best."""
@@ -187,54 +246,45 @@ class Agent:
         """Draw the posterior of each arm's mean reward, from a flat prior."""
         return self._status().plot(ax)
 
-    def report(self, path: str | os.PathLike[str]) -> None:
+    def report(self, path: Place) -> None:
         """Write the status as one self-contained .html page."""
         self._status().report(path)
 
     def to_json(self) -> str:
         """All that `from_json` needs to go on with the same choices."""
-        with self._turn or self._stored():
-            last, state = self._state.facts["last"], self._state
-            learnt = {
-                name: [x if math.isfinite(x) else str(x) for x in array.ravel().tolist()]
-                for name, array in state.mind.fields.items()
-            }
-            keep = max(self._keep, last) if self._store else self._keep
-            head = {"format": "steersman agent", "version": JSON_VERSION, "keep": keep}
-            body = {"facts": state.facts, "learnt": learnt, "decisions": self._between(1, last)}
-            return json.dumps(head | body)
+        with self._ledger.reading() as view:
+            snapshot, rows = Snapshot.of(view.state), view.rows(Cut())
+            keep = view.keep or max(1_000_000, view.state.last)
+        return documents.to_json(snapshot, rows, keep)
 
     @classmethod
-    def from_json(cls, text: str | bytes, policy: Policy | None = None) -> Self:
-        """An agent in memory. A policy of your own must be given again."""
-        self = cls.__new__(cls)
-        try:
-            saved = json.loads(text)
-            if saved["version"] != JSON_VERSION:
-                raise InputError(
-                    f"the agent has format version {quoted(saved['version'])}; this"
-                    f" Steersman reads {JSON_VERSION}"
-                )
-            self._begin(None, saved["keep"])
-            self._state = state = State(_policy_of(saved["facts"], policy), saved["facts"])
-            for name, array in state.mind.fields.items():
-                array[...] = np.array(saved["learnt"][name], array.dtype).reshape(array.shape)
-            self._recent = {row[0]: Decision.of_row(row, state.arms) for row in saved["decisions"]}
-            if not all(
-                0 <= d.index < len(d.among) <= len(state.arms) for d in self._recent.values()
-            ):
-                raise ValueError("a decision has no such arm")
-        except InputError:
-            raise
-        except (ValueError, KeyError, TypeError, IndexError, RecursionError) as error:
-            raise InputError(f"this is not a saved agent: {error!r}"[:200]) from None
+    def from_json(
+        cls,
+        text: str | bytes,
+        policy: Policy | None = None,
+        *,
+        store: Place | None = None,
+        name: str = "default",
+    ) -> Self:
+        """The agent that `to_json` saved: in memory, or as a new one in a store.
+
+        A policy of your own must be given again.
+        """
+        self, (state, decisions, keep) = cls.__new__(cls), documents.from_json(text, policy)
+        _refuse_another_policy(state, policy)
+        if store is None:
+            self._ledger = MemoryLedger(state, keep, decisions)
+            return self
+        address = address_of(store)
+        self._ledger = ledger = StoredLedger(database(address, may_create=True), name, policy)
+        if not ledger.create(state, decisions):
+            cure = "delete it first, or give another name"
+            raise InputError(f"{address.title} already has an agent {quoted(name)}; {cure}")
         return self
 
     def close(self) -> None:
         """Let go of the store. The next call connects again."""
-        with self._lock:
-            if self._store:
-                self._store.close()
+        self._ledger.close()
 
     def __enter__(self) -> Self:
         return self
@@ -242,115 +292,42 @@ class Agent:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _rows(self) -> tuple[list[tuple[Any, ...]], list[Any], tuple[float, float]]:
-        with self._turn or self._stored():
-            self._expire(time.time())
-            state = self._state
-            return self._between(1, state.facts["last"]), state.arms, state.policy.reward_range
-
     def _status(self) -> Status:
-        with self._turn or self._stored():
-            self._expire(time.time())
-            seat = self._state.mind.seat
-            known = (
-                copy.deepcopy(self._state.facts),
-                seat.tallies.copy(),
-                read(seat.first),
-            )
-        return Status(*known)
+        with self._ledger.reading() as view:
+            counts = Counts.of(view.state, upkeep.overdue(view, time.time()))
+        return Status(counts)
 
-    def _between(self, first: int, last: int) -> list[tuple[Any, ...]]:
-        if self._store:
-            return self._store.rows(first, last)
-        return [decision.row() for decision in self._recent.values() if decision.id >= first]
+    def _reward(self, id: Any, reward: Any) -> bool:
+        if type(reward) is not float:
+            reward = float(reward) if isinstance(reward, bool | np.bool_) else reward
+            reward = checks.number("a reward", reward)
+        ledger = self._ledger
+        decision = (type(id) is int and ledger.get(id)) or self._find(id)
+        if learnt := ledger.state.settle(decision, reward):
+            ledger.update([decision])
+        return learnt
 
     def _find(self, id: Any) -> Decision:
         digits = re.fullmatch(r"([0-9]{1,18})(\.0)?", str(id))
-        number = int(digits[1]) if digits else 0
-        if not 1 <= number <= self._state.facts["last"]:
+        number, last, keep = (
+            int(digits[1]) if digits else 0,
+            self._ledger.state.last,
+            self._ledger.keep,
+        )
+        if not 1 <= number <= last:
             raise InputError(f"there is no decision {quoted(id)}")
-        if self._store:
-            return Decision.of_row(self._store.rows(number, number)[0], self._state.arms)
-        if number not in self._recent:
+        if decision := self._ledger.get(number):
+            return decision
+        if keep and number <= last - keep:
+            cure = "raise keep=, or use a store"
             raise InputError(
-                f"decision {number} is forgotten: memory keeps the last"
-                f" {self._keep:,}; raise keep=, or use a store"
+                f"decision {number} is forgotten: memory keeps the last {keep:,}; {cure}"
             )
-        return self._recent[number]
-
-    def _expire(self, now: float) -> None:
-        """Give the default to each decision whose time is up."""
-        facts = self._state.facts
-        self._due = math.inf if facts["default"] is None else now + facts["wait"]
-        for decision in self._waiting() if facts["default"] is not None else ():
-            if decision.time + facts["wait"] > now:
-                self._due = decision.time + facts["wait"]
-                break
-            self._default(decision)
-            facts["waiting"] = decision.id + 1
-
-    def _default(self, decision: Decision) -> None:
-        state, facts = self._state, self._state.facts
-        if facts["default"] is None or not (decision.reward is None or decision.defaulted):
-            return
-        if (default := state.default()) != decision.reward:
-            state.settle(decision, default, defaulted=True)
-            facts["defaulted"] = facts["defaulted"] or decision.id
-            if self._store:
-                self._store.put(decision)
-
-    def _waiting(self) -> Iterator[Decision]:
-        facts, size = self._state.facts, 2
-        while (first := facts["waiting"]) <= facts["last"]:
-            if self._store:
-                rows, size = self._store.rows(first, first + size), min(4 * size, BATCH)
-                yield from (Decision.of_row(row, self._state.arms) for row in rows)
-            elif first in self._recent:
-                yield self._recent[first]
-            else:
-                facts["waiting"] += 1
-
-    def _open(self, store: Store, can_create: bool) -> Facts | None:
-        """The facts of the stored agent or, having stored this one as new, None."""
-        with store.transaction():
-            if found := store.load(None):
-                return found[1]
-            if not can_create:
-                cure = "a new one needs a policy and arms"
-                if names := store.names():
-                    cure = f"name= (--name) may be {listed(names)}, and {cure}"
-                raise InputError(f"{store.title} has no such agent; {cure}")
-            self._save(store)
-            return None
-
-    @contextmanager
-    def _stored(self) -> Iterator[None]:
-        """One call, on the store's latest state. If it fails, the next reads that state again."""
-        assert self._store is not None
-        with self._lock:
-            known, self._revision = self._revision, None
-            with self._store.transaction():
-                if found := self._store.load(known):
-                    known = self._restore(*found)
-                yield
-                self._save(self._store, known or 0)
-            self._revision = (known or 0) + 1
-
-    def _save(self, store: Store, revision: int = 0) -> None:
-        mind = self._state.mind
-        store.save(revision + 1, self._state.facts | {"layout": mind.layout}, mind.memory.tobytes())
-
-    def _restore(self, revision: int, facts: dict[str, Any], memory: bytes) -> int:
-        """The layout names each field of the memory, so that a later release can still read it."""
-        layout, self._due = facts.pop("layout"), -math.inf
-        self._state.take(facts)
-        self._state.mind.restore(layout, memory)
-        return revision
+        raise InputError(f"decision {number} was pruned, so its reward comes too late")
 
 
-def _policy_of(facts: dict[str, Any], given: Policy | None) -> Policy:
-    if given is None:
-        return specs.build(facts["policy"], Policy)
-    if repr(given) != facts["policy"]:
-        raise InputError(f"the saved agent's policy is {facts['policy']}, not {given}")
-    return given
+def _refuse_another_policy(state: State, given: Policy | None) -> None:
+    if given is not None and not fits(described(state.policy), given):
+        raise InputError(
+            f"the saved agent's policy is {state.policy}, not {given}; change it with configure"
+        )

@@ -182,6 +182,7 @@ def assess(
     arm: str = "arm",
     reward: str = "reward",
     probability: str = "probability",
+    count: str | None = "count",
     context: Sequence[str] = (),
     arms: Any = None,
     reward_range: tuple[float, float] | None = None,
@@ -196,13 +197,15 @@ def assess(
             of those; an array [rows, arms] of chances; or a trained `Player`. The last two take
             the arms in the order of `arms`. For a policy that is to learn as it goes, see `replay`.
         arm, reward, probability: The log's names for its columns.
+        count: A column that says how many decisions each row stands for, if the log has one.
         context: Columns of features, for the target and for the doubly robust estimate.
         arms: All the arms, or their number. By default an agent's, or those that the log shows.
         reward_range: The least and the most that a reward could be. By default likewise.
         sheet, encoding: As for `steersman.load`.
     """
-    columns = {"arm": arm, "reward": reward, "probability": probability, "sheet": sheet}
-    data = Evidence(log, arms, reward_range, context=context, encoding=encoding, **columns)
+    columns = {"arm": arm, "reward": reward, "probability": probability, "count": count}
+    reading = {"context": context, "sheet": sheet, "encoding": encoding}
+    data = Evidence(log, arms, reward_range, **columns, **reading)
     return Assessment(data, target)
 
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from steersman.core import checks
 from steersman.core.arrays import Floats, as_floats
-from steersman.core.errors import InputError, listed, quoted
+from steersman.core.errors import InputError, quoted
 
 MAX_FEATURES = 1000
-MISSING = ""  # the category of None and NaN
+MISSING = ""  # the category of None, of NaN and of a key that is left out
+GIVEN = True  # in place of a category: whether a key that the first context lacked has a value
 
 type Context = dict[str, float | str] | Floats
 
@@ -34,59 +35,78 @@ def _value(key: Any, value: Any) -> float | str:
     return checks.number(quoted(key), float(value), lambda x: abs(x) < 1e100, "finite")
 
 
+class Feature(NamedTuple):
+    key: str
+    category: str | bool | None  # None for a number
+    absent: float = 0.0  # what stands for no number: the first one, so that it widens no range
+
+
 class Features:
-    """One for each key of a number, and one for each category of a key, as first seen."""
+    """One for each key of a number, and one for each category of a key, as first seen.
+
+    A key of the first context has a feature for being missing, and a later key for being given.
+    So all that was learnt before a key came is about contexts that lack it.
+    """
 
     def __init__(self, columns: Iterable[Sequence[Any]] = ()) -> None:
-        #: (key, category), with None for the category of a number
-        self.columns = [(key, category) for key, category in columns]
-        self._places = {column: place for place, column in enumerate(self.columns)}
-        self._keys = dict(self.columns).keys()
-        self._length = len(self._keys) if all(c is None for _, c in self.columns) else None
+        self.columns = [Feature(*column) for column in columns]
+        self._places = {column[:2]: place for place, column in enumerate(self.columns)}
+        self._keys = {column.key: (column.key, GIVEN) in self._places for column in self.columns}
+        self._absent = np.array([1.0 if c.category == MISSING else c.absent for c in self.columns])
+        numbered = list(self._places) == [(str(at), None) for at in range(len(self.columns))]
+        self._length = len(self.columns) if numbered else None
         if len(self.columns) > MAX_FEATURES:
             raise InputError(
                 f"contexts may have {MAX_FEATURES:,} numbers and categories in all, and"
-                f" {quoted(self.columns[-1][0])} adds one more; leave out ids, and"
+                f" {quoted(self.columns[-1].key)} adds one more; leave out ids, and"
                 " group rare values"
             )
 
     def covering(self, context: Context) -> Features:
-        """These, or these and more. The first context fixes the keys of all."""
+        """These, or these and more."""
         if not isinstance(context, dict):
             if not self.columns:
                 return Features((str(place), None) for place in range(len(context)))
             if len(context) != self._length:
                 raise self._misfit(context.tolist())
             return self
-        if not context or (self.columns and context.keys() != self._keys):
+        if not (context or self.columns):
+            raise InputError("the first context must have a key")
+        if self._length and context.keys() != self._keys.keys():
             raise self._misfit(context)
-        new = [column for column in _columns(context) if column not in self._places]
-        for key, category in new:
-            kinds = {c is None for k, c in [*self.columns, *new] if k == key and c != MISSING}
-            if len(kinds) > 1:
-                before = "text" if category is None else "a number"
-                raise InputError(f"{quoted(key)} was {before}, but is {quoted(context[key])}")
+        whole = context | {key: MISSING for key in self._keys if key not in context}
+        new = [feature for key, value in whole.items() for feature in self._new(key, value)]
         return Features([*self.columns, *new]) if new else self
 
     def encode(self, context: Context) -> Floats:
         """A context that these cover, as numbers."""
-        if not isinstance(context, dict) and len(context) == len(self.columns):
-            return context
-        numbers = np.zeros(len(self.columns))
         if not isinstance(context, dict):
-            numbers[: len(context)] = context
-            return numbers
-        for column, value in zip(_columns(context), context.values(), strict=True):
-            numbers[self._places[column]] = value if column[1] is None else 1.0
+            return context
+        numbers, places = self._absent.copy(), self._places
+        for key, value in context.items():
+            if value != MISSING:
+                category = value if isinstance(value, str) else None
+                numbers[places[key, category]] = value if category is None else 1.0
+                if self._keys[key]:
+                    numbers[places[key, GIVEN]] = 1.0
+                elif (key, MISSING) in places:
+                    numbers[places[key, MISSING]] = 0.0
         return numbers
 
+    def _new(self, key: str, value: float | str) -> list[Feature]:
+        category = value if isinstance(value, str) else None
+        came_later = self._keys.get(key, bool(self.columns))
+        if (key, category) in self._places or (came_later and value == MISSING):
+            return []
+        kinds = (c.category for c in self.columns if c.key == key)
+        if value != MISSING and any(
+            (kind is None) != (category is None) for kind in kinds if kind not in (MISSING, GIVEN)
+        ):
+            before = "text" if category is None else "a number"
+            raise InputError(f"{quoted(key)} was {before}, but is {quoted(value)}")
+        feature = Feature(key, category, 0.0 if isinstance(value, str) else value)
+        return [feature, Feature(key, GIVEN)] if came_later and key not in self._keys else [feature]
+
     def _misfit(self, context: object) -> InputError:
-        numbered = "0" in self._keys
-        form = (
-            f"be {len(self._keys)} numbers" if numbered else f"have the keys {listed(self._keys)}"
-        )
-        return InputError(f"a context must {form}, as the first did, not {quoted(context)}")
-
-
-def _columns(context: dict[str, float | str]) -> list[tuple[str, str | None]]:
-    return [(key, value if isinstance(value, str) else None) for key, value in context.items()]
+        form = f"{self._length} numbers" if self._length else "a mapping"
+        return InputError(f"a context must be {form}, as the first was, not {quoted(context)}")

@@ -36,7 +36,7 @@ class Evidence:
         self.span = low, high = self._span(reward_range)
         if (row := first((log.reward < low) | (log.reward > high))) is not None:
             cause = f"the reward {log.reward[row]:g} is not from {low:g} to {high:g}"
-            raise log.table.error(row, cause)
+            raise log.table.error(int(log.lines[row]), cause)
         self.awaited = np.isnan(log.reward)
         self.unit = (log.reward - low) / (high - low)  # the rewards, from 0 to 1
         if self.awaited.any():

@@ -1,7 +1,9 @@
 """Logs of decisions: an agent's own, or any table."""
 
+import hashlib
 import json
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
@@ -9,50 +11,67 @@ import numpy as np
 
 from steersman.bandits.live import contexts
 from steersman.bandits.live.contexts import Context, Features
-from steersman.core.arrays import Floats, Integers, first
-from steersman.core.errors import quoted
+from steersman.bandits.live.storage.addresses import is_address
+from steersman.core.arrays import Floats, Integers, first, interleaved
+from steersman.core.errors import InputError, quoted
 from steersman.core.files import encoded
-from steersman.core.tables import Column, read_table
-from steersman.formats.bandit_tables import feature
+from steersman.core.tables import Column, Table, read_table
+from steersman.formats.bandit_tables import REWARD, feature
 from steersman.formats.typos import refuse_other_spellings
 
 _ARM = Column("arm", "action item item_id variant choice")
-_REWARD = Column("reward", "click clicked converted r", numeric=True, boolean=True, merges=False)
 _PROBABILITY = Column("probability", "propensity propensity_score pscore prob p", numeric=True)
+_COUNT = Column("count", "counts frequency freq pulls | n", False, numeric=True, merges=False)
+_TIME = Column("time", "| timestamp | datetime | date | day", required=False)
+MAX_ROWS = 100_000_000  # that the counts of a log may add up to
 _OWN = "among", "arms", "context", "reward_range", "learnt"  # columns that only an agent's log has
 
 
 class Decisions:
-    """The rows of a log. `named` has the log's own names for arm, reward and probability."""
+    """The decisions of a log. `named` has its own names for arm, reward, probability and count.
+
+    A line with a count stands for that many decisions, which are spread evenly among the others.
+    """
 
     def __init__(
         self,
         source: Any,
         needs_probability: bool = True,
         *,
+        for_learning: bool = False,
         context: Sequence[str] = (),
         sheet: str | None = None,
         encoding: str | None = None,
-        **named: str,
+        **named: str | None,
     ) -> None:
+        if is_address(source):
+            raise InputError("a log is a table or an agent; to read a store, pass Agent(store=...)")
         keys = [context] if isinstance(context, str) else context
         self.keys = {f"feature {quoted(key)}": key for key in keys}
-        columns = [_ARM, _REWARD, _PROBABILITY._replace(required=needs_probability)]
+        columns = [_ARM, REWARD, _PROBABILITY._replace(required=needs_probability), _COUNT]
+        columns += [_TIME] * for_learning
         columns += [Column(name, required=False, numeric=name == "learnt") for name in _OWN]
         columns += [Column(name) for name in self.keys]
         renamed = {name: own for name, own in named.items() if own != name} | self.keys
         source = source.log() if hasattr(source, "warm_up") else source
         self.table = table = read_table(encoded(source, encoding), columns, renamed, sheet)
         self._own = all(name in table for name in _OWN)
-        self.notes = () if self._own else table.notes
-        self.chosen, (self.arm,) = table.names("arm")
-        self.reward = table.numbers("reward", missing=self._own)  # NaN while it is awaited
-        self.probability = chance = table.numbers("probability", 1.0)
+        self.chosen, (arm,) = table.names("arm")
+        reward = table.numbers("reward", missing=self._own)  # NaN while it is awaited
+        chance = table.numbers("probability", 1.0)
         if (row := first(~((chance > 0) & (chance <= 1)))) is not None:
             cause = f"the probability is {chance[row]:g}, but must be above 0 and at most 1"
             raise table.error(row, cause)
-        if (row := first(~(abs(self.reward) < 1e100) & ~table.empty("reward"))) is not None:
-            raise table.error(row, f"the reward is {self.reward[row]}")
+        if (row := first(~(abs(reward) < 1e100) & ~table.empty("reward"))) is not None:
+            raise table.error(row, f"the reward is {reward[row]}")
+        self._lines = _counted_lines(table)
+        self.arm, self.reward, self.probability = (x[self._lines] for x in (arm, reward, chance))
+        self.notes = () if self._own else table.notes
+
+    @property
+    def lines(self) -> Integers:
+        """For each decision, its row of the table."""
+        return np.arange(len(self.table))[self._lines]
 
     @property
     def arms(self) -> list[Any]:
@@ -73,33 +92,57 @@ class Decisions:
         if not self._own:
             return [None], np.zeros(len(self.arm), np.uint32)
         lists, codes = self._parsed("among")
-        return [None if arms == "all" else arms for arms in lists], codes
+        return [None if arms == "all" else arms for arms in lists], codes[self._lines]
 
     @cached_property
     def contexts(self) -> list[Context] | None:
-        """Each row's, as an agent takes them."""
+        """Each decision's, as an agent takes them."""
         if self.keys:
             rows = zip(*map(self._cells, self.keys), strict=True)
-            return [dict(zip(self.keys.values(), row, strict=True)) for row in rows]
+            given: list[Context] = [dict(zip(self.keys.values(), x, strict=True)) for x in rows]
+            return [given[line] for line in self.lines.tolist()]
         if not self._own or self.table.empty("context").any():
             return None
         distinct, codes = self._parsed("context", contexts.checked)
-        return [distinct[code] for code in codes.tolist()]
+        return [distinct[code] for code in codes[self._lines].tolist()]
 
     @cached_property
     def features(self) -> Floats:
-        """[rows, features]: the contexts as numbers."""
+        """[decisions, features]: the contexts as numbers."""
         if self.keys:
-            return np.hstack([feature(self.table, column) for column in self.keys])
+            return np.hstack([feature(self.table, column) for column in self.keys])[self._lines]
         if self.contexts is None:
             return np.empty((len(self.arm), 0))
         features = reduce(Features.covering, self.contexts, Features())
         return np.array([features.encode(context) for context in self.contexts])
 
     def in_learning_order(self) -> Integers:
-        """The rows that have a reward."""
+        """The decisions that have a reward."""
         rows = np.flatnonzero(~np.isnan(self.reward))
-        return rows[np.argsort(self.table.numbers("learnt", 0.0)[rows], kind="stable")]
+        learnt = self.table.numbers("learnt", 0.0)[self._lines]
+        return rows[np.argsort(learnt[rows], kind="stable")]
+
+    @cached_property
+    def hashes(self) -> Integers:
+        """What tells each decision from others, in any order of lines and any kind of file.
+
+        These are stored, so they must not change. In an agent's log a reward may replace a default.
+        """
+        names, (codes,) = self.table.names("arm")
+        texts: list[Iterable[str]] = [(str(names[code]) for code in codes.tolist())]
+        if "time" in self.table:  # by its digits, as files spell it in many ways
+            texts.append(re.sub(r"\D", "", str(x)).rstrip("0") for x in self.table.cells("time"))
+        if not (self._own and self.is_timed):
+            texts.append(map(repr, (self.table.numbers("reward", missing=True) + 0.0).tolist()))
+        texts += [map(repr, self._cells(column)) for column in sorted(self.keys)]
+        rows = ("\0".join(row).encode() for row in zip(*texts, strict=True))
+        digests = b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in rows)
+        return np.frombuffer(digests, "<i8")[self._lines]
+
+    @cached_property
+    def is_timed(self) -> bool:
+        """Whether most lines have a time of their own."""
+        return "time" in self.table and 2 * self.table.cells("time").n_unique() > len(self.arm)
 
     def _cells(self, column: str) -> list[Any]:
         if self.table.is_numeric(column):
@@ -119,3 +162,18 @@ class Decisions:
                 cause = f"the {column} {quoted(text)} is not as an agent writes it"
                 raise self.table.error(first(codes == code), cause) from None
         return values, codes
+
+
+def _counted_lines(table: Table) -> Integers | slice:
+    if "count" not in table:
+        return slice(None)
+    counts = table.numbers("count")
+    if table.title("count").lower() == "n" and counts[0] <= 1 and (np.diff(counts) == 1).all():
+        table.ignore(["count"], noted=True)  # it numbers the lines
+        return slice(None)
+    if (row := first(~((counts >= 0) & (counts % 1 == 0)))) is not None:
+        raise table.error(row, f"the count is {counts[row]:g}, but must be a whole number from 0")
+    if not 0 < counts.sum() <= MAX_ROWS:
+        cause = f"the counts add up to {counts.sum():,.0f}, but must to from 1 to {MAX_ROWS:,}"
+        raise table.error(None, cause)
+    return slice(None) if (counts == 1).all() else interleaved(counts)

@@ -51,9 +51,10 @@ class BayesOptimal(IndexPolicy):
         self.tally(arm, reward)
         self.counts[2 * arm + (reward == 0)] += 1
 
-    def unlearn(self, arm: int, reward: float, turn: Turn, since: float) -> None:
-        self.untally(arm, reward, 1.0)
-        self.counts[2 * arm + (reward == 0)] -= 1
+    def _refresh(self) -> None:
+        for arm in range(len(self.sums)):
+            self.counts[2 * arm] = int(self.sums[arm])
+            self.counts[2 * arm + 1] = int(self.pulls[arm] - self.sums[arm])
 
 
 @functools.lru_cache(maxsize=1)

@@ -47,6 +47,7 @@ class Gittins(IndexPolicy):
     def setup(self, problem: Problem) -> None:
         self.room = _room(self.discount, TOLERANCE)
         self.indices = np.zeros(problem.arms)  # 0 until they are needed
+        self.indexed = np.zeros((2, problem.arms))  # the pulls and sums at the last refresh
         self.shared = (_known_indices(self.alpha, self.beta, self.discount),)
         self.latest = 0
 
@@ -80,6 +81,13 @@ class Gittins(IndexPolicy):
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
         self.tally(arm, reward)
         self.indices[arm], self.latest = 0.0, arm
+
+    def _refresh(self) -> None:
+        """An index is dear, so it is kept while its counts stand."""
+        for arm in range(len(self.indices)):
+            if self.indexed[0, arm] != self.pulls[arm] or self.indexed[1, arm] != self.sums[arm]:
+                self.indexed[0, arm], self.indexed[1, arm] = self.pulls[arm], self.sums[arm]
+                self.indices[arm] = 0.0
 
 
 @functools.lru_cache(maxsize=8)

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from steersman.bandits.policy import Estimating, IndexPolicy
 from steersman.bandits.problem import Problem, Turn
 from steersman.core import checks
@@ -22,8 +20,8 @@ class Greedy(Estimating, IndexPolicy):
         super().setup(problem)
         self.leader, self.rival = 0, math.inf  # no other arm's estimate is above `rival`
 
-    def welcome(self, known: int, problem: Problem) -> None:
-        np.asarray(self.rival).fill(math.inf)
+    def _refresh(self) -> None:
+        self.rival = math.inf
 
     def score(self, arm: int, turn: Turn) -> float:
         return float(self.means[arm])

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from steersman.bandits.beliefs import StudentT
-from steersman.bandits.policy import IndexPolicy, Pulls, ThompsonPolicy
+from steersman.bandits.policies.scaling import Scaling
+from steersman.bandits.policy import IndexPolicy, Pulls, Revision, ThompsonPolicy, declared
 from steersman.bandits.problem import Problem, Turn
 from steersman.core import checks
 from steersman.core.arrays import Floats, Integers, as_floats
@@ -25,15 +26,23 @@ INTERCEPT = 10.0  # the prior's deviation, in units of the noise
 class _Linear(IndexPolicy):
     """Bayesian ridge regression with an intercept, for which no unit or origin matters.
 
-    Features and rewards are measured from the first that were seen. With `ridge` = 1, the prior
-    expects the features together, each scaled by its range so far, to matter as much as the
-    noise, which is learnt from the surprises. Each arm's covariance is kept as SSᵀ, in Potter's
-    square-root form, which rounding cannot make indefinite.
+    Rewards are measured from the first that was seen, and features by a `Scaling`. With `ridge` =
+    1, the prior expects the features together, each scaled by its range so far, to matter as much
+    as the noise, which is learnt from the surprises. Each arm's covariance is kept as SSᵀ, in
+    Potter's square-root form, which rounding cannot make indefinite.
     """
 
     alpha: float
     ridge: float
     contextual = True
+    _state = declared(
+        roots=("terms", "arms", "terms"),
+        weights=("terms", "arms"),
+        ranges=("terms",),
+        penalty=(),
+        first_reward=(),
+        surprise=(),
+    )
 
     def __post_init__(self) -> None:
         checks.not_negative("alpha", self.alpha)
@@ -60,10 +69,11 @@ class _Linear(IndexPolicy):
         self.roots = np.zeros((size, arms, size))  # row j of every arm's S, side by side
         self.roots[0, :, 0] = INTERCEPT
         self.weights = np.zeros((size, arms))
-        self.origin, self.low, self.high, self.ranges, self.x = np.zeros((5, size))
+        self.scaling = Scaling(problem.features)
+        self.ranges, self.x = np.zeros((2, size))  # the ranges that the penalties are set for
         self.spreads = np.zeros(arms * size)  # Sᵀx for each arm
         self.centres, self.widths = np.zeros(arms), np.zeros(arms)
-        self.begun, self.first_reward, self.surprise = False, 0.0, 0.0
+        self.first_reward, self.surprise = 0.0, 0.0
 
     def survey(self, turn: Turn) -> None:
         """Each arm's expected reward in `centres`, and `alpha` deviations of it in `widths`.
@@ -71,7 +81,7 @@ class _Linear(IndexPolicy):
         Once there are more rewards than weights, the widths grow as √(ln t), so that an arm that
         was unlucky at first is not given up for good.
         """
-        self._measure(turn.context)
+        self.scaling.measure(turn.context, self.x)
         _combine(self.centres, self.x, self.weights, 0)
         _combine(self.spreads, self.x, self.roots, 0)
         noise, size = math.sqrt(self.surprise / self.total) if self.surprise else 1.0, len(self.x)
@@ -82,8 +92,8 @@ class _Linear(IndexPolicy):
             self.widths[arm] = self.alpha * noise * math.sqrt(level * dot(spread, spread))
 
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
-        self._note(arm, reward, turn.context)
-        self.surprise += self._observe(arm, reward - self.first_reward, 1.0)
+        if self._note(arm, reward, turn.context):
+            self.surprise += self._observe(arm, reward - self.first_reward)
 
     def learn_log(self, turn: Turn, log: Pulls) -> None:
         """An arm's rows (x, y) matter only through their Gram matrix, so learn its square root."""
@@ -97,64 +107,62 @@ class _Linear(IndexPolicy):
         roots = np.sqrt(lengths.clip(0))[..., None] * axes.mT * scales
         return _observe_all(self, np.ascontiguousarray(roots))
 
-    def unlearn(self, arm: int, reward: float, turn: Turn, since: float) -> None:
-        self.untally(arm, reward, 1.0)
-        self._measure(turn.context)
-        self.surprise = max(
-            self.surprise + self._observe(arm, reward - self.first_reward, -1.0), 0.0
-        )
+    def _revise(self, change: Revision, turn: Turn) -> None:
+        """The covariance does not depend on the rewards, so only the weights move."""
+        self._retally(change)
+        if self.scaling.is_outlier(turn.context):
+            return
+        arm, gain = change.arm, change.new - change.old
+        self.scaling.measure(turn.context, self.x)
+        spread = self.spreads[: len(self.x)]
+        _combine(spread, self.x, self.roots, arm * len(self.x))
+        residual = change.old - self.first_reward - dot(self.x, self.weights[:, arm])
+        for j in range(len(self.x)):
+            self.weights[j, arm] += dot(self.roots[j, arm], spread) * gain
+        added = gain * (2 * residual + gain * (1 - dot(spread, spread)))
+        self.surprise = max(self.surprise + added, 0.0)
+
+    def _add_features(self, known: int, absent: Floats) -> None:
+        self.scaling.add_features(known, absent)
 
     def welcome(self, known: int, problem: Problem) -> None:
         varied = np.flatnonzero(self.ranges)
         for arm in range(known, problem.arms):
             self.roots[varied, arm, varied] = 1 / (self.penalty * self.ranges[varied])
 
-    def _note(self, arm: int, reward: float, context: Floats) -> None:
-        """All of learning but the regression. Leaves the context in `x`."""
-        if not self.begun:
-            self.begun, self.first_reward = True, reward
-            for j in range(len(context)):
-                self.origin[j + 1] = context[j]
+    def _note(self, arm: int, reward: float, context: Floats) -> bool:
+        """All of learning but the regression. Unless it is an outlier, leaves the context in x."""
+        if not self.total:
+            self.first_reward = reward
+            self.scaling.begin(context)
         self.tally(arm, reward)
-        self._measure(context)
-        if self._widen():
-            self._measure(context)
-
-    def _measure(self, context: Floats) -> None:
-        self.x[0] = 1.0
+        if not self.scaling.admit(context):
+            return False
         for j in range(len(context)):
-            self.x[j + 1] = context[j] - self.origin[j + 1]
+            span = self.scaling.span(j)
+            if span > GROWTH * self.ranges[j + 1]:
+                self._penalise(j + 1, span)
+        self.scaling.measure(context, self.x)
+        return True
 
-    def _widen(self) -> bool:
-        """Raise the penalties of features whose range has grown, by observing a weight of 0."""
-        size, grown = len(self.x), False
-        for j in range(1, size):
-            self.low[j], self.high[j] = min(self.low[j], self.x[j]), max(self.high[j], self.x[j])
-            grown |= self.high[j] - self.low[j] > GROWTH * self.ranges[j]
-        for j in range(1, size if grown else 0):
-            before, now = self.ranges[j], self.high[j] - self.low[j]
-            if now > GROWTH * before:
-                self.ranges[j], self.x[:] = now, 0.0
-                self.x[j] = self.penalty * math.sqrt(now**2 - before**2)
-                for arm in range(len(self.widths)):
-                    if before:
-                        self.surprise += self._observe(arm, 0.0, 1.0)
-                    else:
-                        self.roots[j, arm, j] = 1 / self.x[j]
-        return grown
+    def _penalise(self, j: int, span: float) -> None:
+        """Raise the penalty of a feature whose range has grown, by observing a weight of 0."""
+        before, self.ranges[j], self.x[:] = self.ranges[j], span, 0.0
+        self.x[j] = self.penalty * math.sqrt(span**2 - before**2)
+        for arm in range(len(self.widths)):
+            if before:
+                self.surprise += self._observe(arm, 0.0)
+            else:
+                self.roots[j, arm, j] = 1 / self.x[j]
 
-    def _observe(self, arm: int, y: float, noise: float) -> float:
-        """Condition one arm on weights · x = y + noise. Returns the squared, scaled surprise.
-
-        A `noise` of −1 in place of 1 takes an observation back.
-        """
-        size = len(self.x)
-        spread = self.spreads[:size]
-        _combine(spread, self.x, self.roots, arm * size)
+    def _observe(self, arm: int, y: float) -> float:
+        """Condition one arm on weights · x = y + noise. Returns the squared, scaled surprise."""
+        spread = self.spreads[: len(self.x)]  # Sᵀx
+        _combine(spread, self.x, self.roots, arm * len(self.x))
         y -= dot(self.x, self.weights[:, arm])
-        variance = noise + dot(spread, spread)
-        shrink = 1 / (variance + noise * math.sqrt(noise * variance))
-        for j in range(size):
+        variance = 1 + dot(spread, spread)
+        shrink = 1 / (variance + math.sqrt(variance))
+        for j in range(len(self.x)):
             gain = dot(self.roots[j, arm], spread)
             self.weights[j, arm] += gain * (y / variance)
             _add(self.roots[j, arm], -gain * shrink, spread)
@@ -195,7 +203,8 @@ def _sum_grams(
     """Σ zzᵀ for each arm, with z = (x, y). Rows wait as the columns of a block, till it is full."""
     for row in range(len(log.arms)):
         arm, reward = int(log.arms[row]), log.rewards[row]
-        policy._note(arm, reward, log.contexts[row])
+        if not policy._note(arm, reward, log.contexts[row]):
+            continue
         block, at = blocks[arm], filled[arm]
         for j in range(len(policy.x)):
             block[j, at] = policy.x[j]
@@ -221,7 +230,7 @@ def _observe_all(policy: _Linear, rows: Floats) -> None:
         for row in rows[arm]:
             for j in range(len(policy.x)):
                 policy.x[j] = row[j]
-            policy.surprise += policy._observe(arm, row[-1], 1.0)
+            policy.surprise += policy._observe(arm, row[-1])
 
 
 @inline

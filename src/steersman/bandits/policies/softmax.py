@@ -4,7 +4,15 @@ import math
 
 import numpy as np
 
-from steersman.bandits.policy import Bounded, Estimating, WeightPolicy
+from steersman.bandits.policy import (
+    ARMS,
+    Awaited,
+    Bounded,
+    Estimating,
+    Revision,
+    WeightPolicy,
+    declared,
+)
 from steersman.bandits.problem import Problem, Turn
 from steersman.core import checks
 from steersman.core.arrays import Floats
@@ -33,8 +41,8 @@ class _Exponential(WeightPolicy):
             total = self.offer(turn)
         return total
 
-    def welcome(self, known: int, problem: Problem) -> None:
-        np.asarray(self.weighed_at).fill(math.nan)
+    def _refresh(self) -> None:
+        self.weighed_at = math.nan
 
     def reweigh(self, arm: int, preference: float) -> None:
         """Work out one arm's weight anew."""
@@ -77,6 +85,7 @@ class Gradient(_Exponential):
 
     step: float = 0.1
     baseline: bool = True
+    _state = declared(preferences=ARMS, earned=())
 
     def __post_init__(self) -> None:
         self.step = checks.positive("step", self.step)
@@ -93,11 +102,31 @@ class Gradient(_Exponential):
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
         self.tally(arm, reward)
         self.earned += reward
-        push = self.step * (reward - self.baseline * self.earned / self.total)
-        total = self.weigh(turn)
+        self._ascend(arm, reward - self.baseline * self.earned / self.total, turn)
+
+    def _ascend(self, arm: int, advantage: float, turn: Turn) -> None:
+        push, total = self.step * advantage, self.weigh(turn)
         for other in range(len(self.preferences)):
             self.preferences[other] += push * ((other == arm) - turn.scores[other] / total)
             self.reweigh(other, self.preferences[other])
+
+    def _assume(self, awaited: Awaited, turn: Turn) -> None:
+        """One step for them all, from the present probabilities."""
+        baseline, pushes = self.baseline * self.earned / max(self.total, 1.0), 0.0
+        self._refresh()
+        total = self.weigh(turn)
+        for arm in range(len(self.preferences)):
+            shortfall = min(awaited.rewards[arm] - baseline, 0.0) * turn.available[arm]
+            self.preferences[arm] += self.step * awaited.counts[arm] * shortfall
+            pushes += self.step * awaited.counts[arm] * shortfall
+        for arm in range(len(self.preferences)):
+            self.preferences[arm] -= pushes * turn.scores[arm] / total
+
+    def _revise(self, change: Revision, turn: Turn) -> None:
+        """Each later step built on that one, so the difference can only be a step of its own."""
+        self._retally(change)
+        self.earned += change.new - change.old
+        self._ascend(change.arm, change.new - change.old, turn)
 
 
 class Exp3(Bounded, _Exponential):
@@ -110,6 +139,7 @@ class Exp3(Bounded, _Exponential):
 
     mix: float | None = None
     needs_probability = True
+    _state = declared(gains=ARMS)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -134,10 +164,12 @@ class Exp3(Bounded, _Exponential):
         self.gains[arm] += self.unit(reward) / turn.probability
         self.reweigh(arm, self.gains[arm])
 
-    def unlearn(self, arm: int, reward: float, turn: Turn, since: float) -> None:
-        self.untally(arm, self.unit(reward), 1.0)
-        self.gains[arm] -= self.unit(reward) / turn.probability
+    def _assume(self, awaited: Awaited, turn: Turn) -> None:
+        """Only rewards raise a weight, so no arm gains from waiting."""
+
+    def _revise(self, change: Revision, turn: Turn) -> None:
+        self._retally(change)
+        self.gains[change.arm] += (self.unit(change.new) - self.unit(change.old)) / turn.probability
 
     def welcome(self, known: int, problem: Problem) -> None:
-        super().welcome(known, problem)
         self.gains[known:] = self.gains[:known].mean()

@@ -5,7 +5,15 @@ import math
 import numpy as np
 
 from steersman.bandits.beliefs import Beta, StudentT
-from steersman.bandits.policy import Bounded, Forgetful, ThompsonPolicy
+from steersman.bandits.policy import (
+    ARMS,
+    Awaited,
+    Bounded,
+    Forgetful,
+    Revision,
+    ThompsonPolicy,
+    declared,
+)
 from steersman.bandits.problem import Problem, Turn
 from steersman.core import checks
 
@@ -56,6 +64,7 @@ class GaussianThompson(Forgetful, ThompsonPolicy):
     """
 
     noise: float | None = None
+    _state = declared(squares=ARMS)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,28 +89,47 @@ class GaussianThompson(Forgetful, ThompsonPolicy):
         freedom = math.inf if self.noise else self.pulls + FREEDOM
         return StudentT(self.centres.copy(), self.widths.copy(), freedom)
 
-    def unlearn(self, arm: int, reward: float, turn: Turn, since: float) -> None:
-        before, weight = self.means[arm], self.kept(since)
-        self.untally(arm, reward, weight)
-        self.means[arm] = self.sums[arm] / self.pulls[arm] if self.pulls[arm] > 1e-9 else before
-        self.squares[arm] = max(
-            self.squares[arm] - weight * (reward - before) * (reward - self.means[arm]), 0.0
-        )
-
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
         self.forget()
         before = self.means[arm]
         self.tally(arm, reward)
         if self.noise:
             for changed in self.changed_by(arm):
-                weight = 1 / (self.noise**2 + self.pulls[changed])
-                self.centres[changed] = self.sums[changed] * weight
-                self.widths[changed] = self.noise * math.sqrt(weight)
-        else:
-            self.centres[arm] = self.means[arm]
-            self._estimate_widths(arm, (reward - before) * (reward - self.means[arm]))
+                self._update_posterior(changed)
+            return
+        for changed in self.changed_by(arm):
+            self.squares[changed] *= self.discount
+        self.squares[arm] += (reward - before) * (reward - self.means[arm])
+        self._estimate_posteriors()
 
-    def _estimate_widths(self, pulled: int, square: float) -> None:
+    def _assume(self, awaited: Awaited, turn: Turn) -> None:
+        for arm in range(len(self.means)):
+            n, count = self.pulls[arm], awaited.counts[arm]
+            if count:
+                gap = awaited.rewards[arm] - self.means[arm]
+                self.squares[arm] += gap * gap * n * count / (n + count)
+        self._tally_awaited(awaited)
+
+    def _revise(self, change: Revision, turn: Turn) -> None:
+        arm, before = change.arm, self.means[change.arm]
+        self._retally(change)
+        deviations = (change.old - before) + (change.new - self.means[arm])
+        added = self.kept(change.since) * (change.new - change.old) * deviations
+        if not self.noise:
+            self.squares[arm] = max(self.squares[arm] + added, 0.0)
+
+    def _refresh(self) -> None:
+        if not self.noise:
+            self._estimate_posteriors()
+        for arm in range(len(self.means) if self.noise else 0):
+            self._update_posterior(arm)
+
+    def _update_posterior(self, arm: int) -> None:
+        noise = self.noise or 0.0
+        weight = 1 / (noise**2 + self.pulls[arm])
+        self.centres[arm], self.widths[arm] = self.sums[arm] * weight, noise * math.sqrt(weight)
+
+    def _estimate_posteriors(self) -> None:
         """An arm's variance is its own, or the pooled one if that is larger.
 
         Its own begins with one deviation of half the spread of the means, so that an arm whose
@@ -109,7 +137,6 @@ class GaussianThompson(Forgetful, ThompsonPolicy):
         """
         pooled, freedom, low, high = 0.0, 1.0, math.inf, -math.inf
         for arm in range(len(self.means)):
-            self.squares[arm] = self.squares[arm] * self.discount + square * (arm == pulled)
             if self.pulls[arm]:
                 pooled += self.squares[arm]
                 freedom += max(self.pulls[arm] - 1, 0.0)
@@ -117,6 +144,7 @@ class GaussianThompson(Forgetful, ThompsonPolicy):
         prior = ((high - low) / 2) ** 2 if high > low else pooled / freedom or 1 + high**2
         for arm in range(len(self.means)):
             n = self.pulls[arm]
+            self.centres[arm] = self.means[arm] if n else math.inf
             if n:
                 variance = max((self.squares[arm] + prior) / max(n, 1.0), pooled / freedom)
                 self.widths[arm] = math.sqrt(variance / n)

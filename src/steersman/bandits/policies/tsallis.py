@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from steersman.bandits.policy import Bounded, WeightPolicy
+from steersman.bandits.policy import ARMS, Awaited, Bounded, Revision, WeightPolicy, declared
 from steersman.bandits.problem import Problem, Turn
 
 
@@ -16,6 +16,7 @@ class TsallisINF(Bounded, WeightPolicy):
     """
 
     needs_probability = True
+    _state = declared(losses=ARMS)
 
     def setup(self, problem: Problem) -> None:
         self.losses = np.zeros(problem.arms)
@@ -44,9 +45,16 @@ class TsallisINF(Bounded, WeightPolicy):
         self.tally(arm, self.unit(reward))
         self.losses[arm] += (1 - self.unit(reward)) / turn.probability
 
-    def unlearn(self, arm: int, reward: float, turn: Turn, since: float) -> None:
-        self.untally(arm, self.unit(reward), 1.0)
-        self.losses[arm] -= (1 - self.unit(reward)) / turn.probability
+    def _assume(self, awaited: Awaited, turn: Turn) -> None:
+        for arm in range(len(self.losses)):
+            self.losses[arm] += (1 - self.unit(awaited.rewards[arm])) * awaited.weights[arm]
+
+    def _revise(self, change: Revision, turn: Turn) -> None:
+        self._retally(change)
+        gain = self.unit(change.new) - self.unit(change.old)
+        self.losses[change.arm] -= gain / turn.probability
 
     def welcome(self, known: int, problem: Problem) -> None:
-        self.losses[known:] = self.losses[:known].min()
+        """So far behind the leader that it starts with about an equal share."""
+        gap = math.sqrt(self.pulls.sum()) * (math.sqrt(problem.arms) - 1)
+        self.losses[known:] = self.losses[:known].min() + gap

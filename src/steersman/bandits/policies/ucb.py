@@ -27,9 +27,6 @@ class UCB(Forgetful, IndexPolicy):
         # While the bonus is at most `ceiling`, no score but the leader's is above `rival`.
         self.leader, self.rival, self.ceiling = 0, math.inf, 0.0
 
-    def welcome(self, known: int, problem: Problem) -> None:
-        np.asarray(self.rival).fill(math.inf)
-
     def choose(self, turn: Turn) -> int:
         leads = self.score(self.leader, turn) > self.rival and self.bonus <= self.ceiling
         if not (leads and turn.available[self.leader]):
@@ -51,7 +48,16 @@ class UCB(Forgetful, IndexPolicy):
             self.widths[changed] = 1 / math.sqrt(self.pulls[changed])
         if arm != self.leader or self.discount < 1:
             self.rival = math.inf
+        self._grow_bonus()
+
+    def _grow_bonus(self) -> None:
         self.bonus = max(self.c * math.sqrt(math.log(self.total + 1)), 1e-300)  # as 0 · ∞ is NaN
+
+    def _refresh(self) -> None:
+        for arm in range(len(self.widths)):
+            self.widths[arm] = 1 / math.sqrt(self.pulls[arm])
+        self.rival = math.inf
+        self._grow_bonus()
 
 
 class KLUCB(Bounded, IndexPolicy):
@@ -89,11 +95,18 @@ class KLUCB(Bounded, IndexPolicy):
 
     def learn(self, arm: int, reward: float, turn: Turn) -> None:
         self.tally(arm, self.unit(reward))
-        wins, surprise = self.sums[arm], _surprises(self.means[arm])
-        self.entropies[arm] = wins * surprise[0] + (self.pulls[arm] - wins) * surprise[1]
+        self._update_entropy(arm)
         self.guesses[arm] += (self.unit(reward) - min(self.guesses[arm], 1.0)) / (
             self.pulls[arm] + 1
         )
+
+    def _update_entropy(self, arm: int) -> None:
+        wins, surprise = self.sums[arm], _surprises(self.means[arm])
+        self.entropies[arm] = wins * surprise[0] + (self.pulls[arm] - wins) * surprise[1]
+
+    def _refresh(self) -> None:
+        for arm in range(len(self.entropies)):
+            self._update_entropy(arm)
 
 
 @inline

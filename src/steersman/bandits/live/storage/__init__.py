@@ -1,0 +1,1 @@
+"""Where a live agent is kept: in SQLite, in PostgreSQL, or as JSON."""

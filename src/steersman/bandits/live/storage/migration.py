@@ -1,0 +1,132 @@
+"""From format version 1, which was a dump of the memory of release 0.1, to today's state.
+
+The layouts here are those of that release, and must not follow today's classes.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from steersman.bandits.live.decisions import Row
+from steersman.bandits.live.memory import Arrays
+from steersman.bandits.live.state import State
+from steersman.bandits.live.storage.snapshot import blank_state
+from steersman.bandits.live.warm_up import WarmUps
+from steersman.bandits.policy import Policy
+from steersman.core.errors import InputError
+
+type Reader = Callable[[str, int], np.ndarray]  # a field by its name and size, flat
+
+
+def json_reader(learnt: Mapping[str, Any]) -> Reader:
+    def read(name: str, size: int) -> np.ndarray:
+        values = np.array([float(x) if isinstance(x, str) else x for x in learnt[name]], object)
+        return _of_size(values, name, size, len(values) == size)
+
+    return read
+
+
+def memory_reader(layout: Mapping[str, Any], memory: bytes) -> Reader:
+    """The layout has where each field begins, and its type."""
+
+    def read(name: str, size: int) -> np.ndarray:
+        start, kind = layout[name]
+        end = min((at for at, _ in layout.values() if at > start), default=len(memory))
+        values = np.frombuffer(memory, kind, (end - start) // np.dtype(kind).itemsize, start)
+        return _of_size(values[:size], name, size, 0 <= len(values) - size < 8 / values.itemsize)
+
+    return read
+
+
+def migrated(
+    facts: dict[str, Any], read: Reader, rows: Callable[[int], Iterable[Row]], given: Policy | None
+) -> State:
+    """`rows` gives the decisions from an id on."""
+    state = blank_state(_header(facts), given)
+    linear = state.contextual and not state.learner.is_own
+    policy = _linear(read, state) if linear else _unchanged(read, state)
+    state.learner.load(policy | _tallies(read, rows, state))
+    state.warm_ups = WarmUps([], [f"1:{digest}" for digest in facts["warmed"]])
+    state.rewritten = True
+    return state
+
+
+def _header(facts: dict[str, Any]) -> dict[str, Any]:
+    names, last = facts["arms"], facts["last"]
+    limits = zip(names, facts["caps"], facts["costs"], facts["active"], strict=True)
+    arms = [
+        {
+            "name": name,
+            "number": at,
+            "cap": cap,
+            "cost": cost,
+            "retired_after": None if on else last,
+        }
+        for at, (name, cap, cost, on) in enumerate(limits)
+    ]
+    config = {key: facts[key] for key in ("seed", "default", "wait", "budget", "horizon")}
+    day, today = int(facts["day"]), dict(zip(map(str, names), facts["today"], strict=True))
+    return {
+        "policy": {"text": facts["policy"]},
+        "config": config | {"arms": arms, "first_arms": names},
+        "features": facts["features"],
+        "spending": {"days": {str(day): today}, "latest": day, "spent": facts["spent"]},
+        "last": last,
+        "waiting": facts["waiting"],
+    }
+
+
+def _tallies(read: Reader, rows: Callable[[int], Iterable[Row]], state: State) -> Arrays:
+    arms = len(state.names)
+    table = read("tallies", 5 * arms).reshape(5, arms).astype(float)
+    found = dict(zip(("pulls", "sums", "squares", "amounts"), table, strict=False))
+    found |= {name: read(name, 1) for name in ("first", "lowest", "learnt")}
+    found |= {"awaited": np.zeros(arms), "weights": np.zeros(arms)}
+    highest = max(0.0, *found["sums"] / found["pulls"].clip(min=1))  # only its sign matters
+    for row in rows(1 if found["lowest"][0] < 0 and not highest else state.waiting):
+        if row.reward is None:
+            found["awaited"][row.arm] += 1
+            found["weights"][row.arm] += 0 if state.learner.draws else 1 / row.probability
+        elif not row.defaulted:
+            highest = max(highest, row.reward)
+    return {f"tallies.{name}": x for name, x in (found | {"highest": np.array([highest])}).items()}
+
+
+def _unchanged(read: Reader, state: State) -> Arrays:
+    """All but the linear policies keep their state under the same names, in the same shapes."""
+    arrays = {}
+    for name, field in state.learner.observed.fields.items():
+        with suppress(KeyError):  # a user's class may have gained it
+            arrays[f"policy.{name}"] = read(f"policy.{name}", field.size).reshape(field.shape)
+    return arrays
+
+
+def _linear(read: Reader, state: State) -> Arrays:
+    """Its terms were padded to a multiple of 8, and its ranges were about the origin."""
+    arms, terms = len(state.names), state.learner.problem.features + 1
+    padded = math.ceil(terms / 8) * 8
+
+    def field(name: str, *shape: int) -> np.ndarray:
+        return read(f"policy.{name}", math.prod(shape)).reshape(shape).astype(float)
+
+    found = {name: field(name, arms) for name in ("pulls", "sums", "means")}
+    found |= {name: field(name, 1) for name in ("total", "penalty", "first_reward", "surprise")}
+    found["roots"] = field("roots", padded, arms, padded)[:terms, :, :terms]
+    found["weights"] = field("weights", padded, arms)[:terms]
+    found["ranges"] = field("ranges", padded)[:terms]
+    origin, below, above = (field(name, padded)[1:terms] for name in ("origin", "low", "high"))
+    low, high, zeros = origin + below, origin + above, np.zeros(terms - 1)
+    scaling = {"origin": origin, "unit": zeros + 1, "latest": origin, "outliers": zeros}
+    scaling |= {"low": low, "high": high, "second_low": low, "second_high": high}
+    scaling["changes"] = found["total"] * (high > low)
+    found |= {f"scaling.{name}": values for name, values in scaling.items()}
+    return {f"policy.{name}": values for name, values in found.items()}
+
+
+def _of_size(values: np.ndarray, name: str, size: int, fits: bool) -> np.ndarray:
+    if not fits:
+        raise InputError(f"the stored {name} does not have the {size:,} numbers that it now needs")
+    return values
