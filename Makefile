@@ -34,6 +34,8 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/race_bandits.py
 	$(if $(wildcard $(QVBS)),.venv-bench/bin/python benchmarks/race_reach.py $(QVBS))
 	.venv-bench/bin/python benchmarks/live.py $(POSTGRES)
+	.venv-bench/bin/python benchmarks/live_load.py
+	.venv-bench/bin/python benchmarks/live_year.py
 	.venv-bench/bin/python benchmarks/learning.py
 	.venv-bench/bin/python benchmarks/interfaces.py
 	.venv-bench/bin/python benchmarks/scale.py

@@ -161,8 +161,8 @@ def opening(path, connection):
     b.Agent(b.BetaThompson(), ARMS, store=path).close()
     connection.execute(
         "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000000)"
-        " INSERT INTO steersman_decision SELECT 'default', i, 0, 0, 0.1, NULL,"
-        " '1111111111', 0, 0, i FROM n"
+        " INSERT INTO steersman_decision SELECT 'default', i, 0, 0, 0.1, NULL, '0:10', 0, 0, i, i"
+        " FROM n"
     )
     connection.execute(
         "UPDATE steersman_agent SET state = json_set(state, '$.last', 1000000,"

@@ -138,7 +138,7 @@ def test_curves_have_their_bands(ax):
 
 
 def test_posteriors_and_estimates(ax):
-    agent = b.Agent(b.EpsilonGreedy(1), ["a", "b"])
+    agent = b.Agent(b.EpsilonGreedy(1), ["a", "b"], seed=0)
     for _ in range(300):
         decision = agent.choose()
         agent.reward(decision.id, decision.id % (2 if decision.arm == "a" else 5) == 0)

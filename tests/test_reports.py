@@ -66,7 +66,7 @@ def test_reports_in_a_browser(command, tmp_path, monkeypatch):
     )
     workbook("fleet.xlsx", 0.6)
     (tmp_path / "study.toml").write_text(f"policies = {{'{BOLD}' = 'ucb(c=3)'}}\nruns = 5")
-    with b.Agent(b.EpsilonGreedy(1), [BOLD, SCRIPT], store="shop.db") as agent:
+    with b.Agent(b.EpsilonGreedy(1), [BOLD, SCRIPT], seed=0, store="shop.db") as agent:
         for visit in range(20):
             agent.reward(agent.choose().id, visit % 2)
     jobs = (
@@ -135,7 +135,7 @@ def test_a_sheet_can_be_named_and_its_workbook_is_not_overwritten(command, tmp_p
 
 def test_a_contextual_agent_names_no_best_arm():
     """The arm that gets the better customers has the higher mean, and is the worse one."""
-    rng, agent = np.random.default_rng(0), b.Agent(b.LinThompson(), ["a", "b"])
+    rng, agent = np.random.default_rng(0), b.Agent(b.LinThompson(), ["a", "b"], seed=0)
     for keen in rng.random(2000) < 0.15:
         decision = agent.choose({"keen": keen})
         chance = ({"a": 0.6, "b": 0.4} if keen else {"a": 0.02, "b": 0.2})[decision.arm]

@@ -217,6 +217,8 @@ def test_the_live_commands(command, tmp_path):
             "epsilon-greedy(1)",
             "--cap",
             "red=50",
+            "--seed",
+            0,
         ).code
         == 0
     )
@@ -245,11 +247,11 @@ def test_the_live_commands(command, tmp_path):
 
 
 def test_contexts_are_matched_by_name_however_they_were_first_seen(make, store):
-    old, right = b.Agent(b.LinUCB(), ["a", "b"]), {"phone": "a", "desk": "b"}
+    old, right = b.Agent(b.LinUCB(), ["a", "b"], seed=0), {"phone": "a", "desk": "b"}
     for device in ["phone", "desk"] * 50:
         decision = old.choose({"device": device, "age": None})
         old.reward(decision.id, decision.arm == right[device])
-    new = make(b.LinUCB(), ["a", "b"], store=store)
+    new = make(b.LinUCB(), ["a", "b"], seed=0, store=store)
     new.choose({"age": 30, "device": "desk"})
     for _ in range(2):
         new.warm_up(old.log())

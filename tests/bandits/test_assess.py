@@ -117,7 +117,7 @@ def test_contexts_narrow_the_doubly_robust_estimate_and_serve_a_trained_player()
 
 
 def test_an_agents_log_brings_its_arms_and_what_was_available():
-    agent = b.Agent(b.EpsilonGreedy(1), ["a", "b", "c"])
+    agent = b.Agent(b.EpsilonGreedy(1), ["a", "b", "c"], seed=0)
     for turn in range(300):
         decision = agent.choose(among=["a", "b"] if turn % 2 else None)
         if turn:
@@ -140,7 +140,7 @@ def test_replay_agrees_with_simulation():
 
 
 def logged(policy, turns, pay, among=lambda turn: None, arms=("a", "b"), **options):
-    agent = b.Agent(policy, arms, **options)
+    agent = b.Agent(policy, arms, seed=0, **options)
     for turn in range(turns):
         decision = agent.choose(among=among(turn))
         agent.reward(decision.id, pay(decision.arm))

@@ -1,5 +1,6 @@
 """How much better one policy is than another, in the same model and by the same criterion."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -109,7 +110,7 @@ def _difference(ours: Model, theirs: Model) -> str:
     a, b = ours.dynamics, theirs.dynamics
     if not np.array_equal(a.rewards, b.rewards):
         return "rewards"
-    stored = zip((a.row_of, *a.rows), (b.row_of, *b.rows), strict=True)
+    stored: Iterable[tuple[Any, Any]] = zip((a.row_of, *a.rows), (b.row_of, *b.rows), strict=True)
     if all(np.array_equal(x, y) for x, y in stored):  # the usual case, which needs no matrices
         return ""
     return "transitions" if (a.matrix() - b.matrix()).count_nonzero() else ""

@@ -61,7 +61,7 @@ class LinearSolver:
             x = self._method.solve(self._choices, b, REDUCTION, idle)
             if (self._method.converged and idle < SETTLED) or not self.try_harder(GROWTH):
                 return x[None]
-        assert self._method is not None
+        assert isinstance(self._method, Multifrontal)
         return self._method.solve(b, terms)
 
     def try_harder(self, times: float = math.inf) -> bool:

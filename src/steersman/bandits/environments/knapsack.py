@@ -74,7 +74,7 @@ class Knapsack(Environment):
         uses = sparse.vstack([time, sparse.csr_array(horizon * np.hstack([shares, shares]))])
         limits = np.array([days * day, rest, *[horizon] * len(shares)], float)
         bounds = np.column_stack([np.zeros(2 * self.arms), np.concatenate([days * caps, caps])])
-        result = linprog(-np.tile(self.means, 2), uses, limits, bounds=bounds)  # type: ignore[call-overload]
+        result = linprog(-np.tile(self.means, 2), uses, limits, bounds=bounds)
         if result.x is None:
             raise InputError(f"the linear programme of {self} failed: {result.message}")
         pulls: Floats = result.x.reshape(2, -1).sum(0)

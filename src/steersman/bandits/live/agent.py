@@ -15,7 +15,7 @@ lazy from matplotlib.axes import Axes
 from steersman.bandits.live import relearning, upkeep
 from steersman.bandits.live.batches import Receipt, Refusal, rows_of
 from steersman.bandits.live.config import Config, Settings, refuse_unknown
-from steersman.bandits.live.decisions import Decision
+from steersman.bandits.live.decisions import Decision, Row
 from steersman.bandits.live.ledger import BATCH, Ledger, MemoryLedger
 from steersman.bandits.live.state import State
 from steersman.bandits.live.status import Counts, Status
@@ -30,7 +30,6 @@ from steersman.bandits.live.times import Cut, Moment, cut_at
 from steersman.bandits.live.warm_up import warm_up
 from steersman.bandits.policy import Policy
 from steersman.core import checks
-from steersman.core.compiled import read
 from steersman.core.errors import InputError, quoted
 from steersman.core.streams import checked_seed
 lazy from steersman.bandits.live.logs import Decisions
@@ -223,20 +222,7 @@ class Agent:
         Args:
             since: A datetime, a date in UTC, either as ISO text, a timedelta before now, or an id.
         """
-        with self._ledger.reading() as view:
-            state, now = view.state, time.time()
-            rows = view.rows(Cut() if since is None else cut_at(since, now, state.last))
-            learnt = read(state.learner.tallies.learnt)
-            expired = {d.id: learnt + n for n, d in enumerate(upkeep.overdue(view, now), 1)}
-            silence = state.learner.silence() if expired else None
-            names = {arm.number: arm.name for arm in state.config.arms}
-        rows = [
-            row._replace(reward=silence, defaulted=1, learnt=int(expired[row.id]))
-            if row.id in expired
-            else row
-            for row in rows
-        ]
-        return log_frame(rows, names, state.policy.reward_range)
+        return log_frame(*self._rows(since))
 
     def status(self) -> pl.DataFrame:
         """Each arm's rewards: how many, their mean and 95% interval; and its chance to be best."""
@@ -291,6 +277,14 @@ class Agent:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _rows(self, since: Moment | None) -> tuple[list[Row], dict[int, Any], tuple[float, float]]:
+        with self._ledger.reading() as view:
+            state, now = view.state, time.time()
+            cut = Cut() if since is None else cut_at(since, now, state.last)
+            rows = upkeep.rows_once_expired(view, cut, now)
+            names = {arm.number: arm.name for arm in state.config.arms}
+        return list(rows), names, state.policy.reward_range
 
     def _status(self) -> Status:
         with self._ledger.reading() as view:

@@ -34,7 +34,8 @@ def rows_of(rewards: Any, **options: Any) -> Iterator[tuple[str, Any, Any]]:
         )
     for row, pair in enumerate(rewards.items() if hasattr(rewards, "items") else rewards):
         cells = list(pair) if _is_list(pair) else []
-        yield f"row {row}", *(cells if len(cells) == 2 else (pair, None))
+        id, reward = cells if len(cells) == 2 else (pair, None)
+        yield f"row {row}", id, reward
 
 
 def _is_list(value: Any) -> bool:

@@ -53,7 +53,7 @@ class Learner:
         )
         self.observed, self.tallies = self._new_copy(), self._counts.object
         self._observed, self.turn = self.observed.object, self.tallies.turn
-        types = (x._numba_type_ for x in (self._observed, self.tallies))  # type: ignore[attr-defined]
+        types = (x._numba_type_ for x in (self._observed, self.tallies))  # type: ignore[union-attr]
         self.kernels = kernels_for(type(policy).__name__, *types, unlearns)
         self.awaited = 0
         self.stand_in: StandIn | None = None  # None unless an incremental copy is in use

@@ -65,7 +65,8 @@ class Decisions:
         if (row := first(~(abs(reward) < 1e100) & ~table.empty("reward"))) is not None:
             raise table.error(row, f"the reward is {reward[row]}")
         self._lines = _counted_lines(table)
-        self.arm, self.reward, self.probability = (x[self._lines] for x in (arm, reward, chance))
+        self.arm, self.reward = arm[self._lines], reward[self._lines]
+        self.probability = chance[self._lines]
         self.notes = () if self._own else table.notes
 
     @property

@@ -67,7 +67,7 @@ def learn_alike(one: Policy, other: Policy) -> bool:
 
 
 def _for_learning(policy: Policy) -> dict[str, Any]:
-    names = {field.name for field in dataclasses.fields(policy)}  # type: ignore[arg-type]
+    names = {field.name for field in dataclasses.fields(policy)}
     return {name: getattr(policy, name) for name in names - ONLY_FOR_CHOOSING}
 
 
@@ -113,7 +113,12 @@ def _unlogged(state: State, logged: list[Decision]) -> Iterator[Pulls]:
     for done in range(rounds):
         kinds = interleaved(counts * (done + 1) // rounds - counts * done // rounds)
         arms = kinds % len(n)
-        columns = np.empty((len(arms), 0)), arms * 1.0, values.ravel()[kinds], (n / n.sum())[arms]
+        columns = (
+            np.empty((len(arms), 0)),
+            arms.astype(float),
+            values.ravel()[kinds],
+            (n / n.sum())[arms],
+        )
         yield Pulls(*map(frozen, columns))
 
 

@@ -40,6 +40,7 @@ class State:
         self.calm = math.inf, -math.inf  # no decision expires between these times
         self.journal: list[Change] | None = None
         self.rewritten = False
+        self._shown: Offer | None = None  # in the turn
         self.features = features or Features()
         self.learner = self._new_learner(config, self.features)
         self._take(config)
@@ -246,7 +247,7 @@ class State:
         self._costs = np.array([arm.cost for arm in arms])
         self._caps = {i: (str(a.name), a.cap) for i, a in enumerate(arms) if a.cap is not None}
         self.limited = config.budget is not None or bool(self._caps)
-        self._shown: Offer | None = None
+        self._shown = None
         self.set_spending(self.spending)
 
     def _resize(self, config: Config, features: Features, kept: Integers | None = None) -> None:

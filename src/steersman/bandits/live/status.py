@@ -52,7 +52,7 @@ class Counts(NamedTuple):
         """The overdue decisions count as the next write will have them."""
         tallies, silence = state.learner.tallies, state.learner.silence()
         places = np.array([state.numbered[decision.number] for decision in overdue], int)
-        expired = np.bincount(places, minlength=len(state.names)) * 1.0
+        expired = np.bincount(places, minlength=len(state.names)).astype(float)
         first = read(tallies.first) if read(tallies.learnt) else silence
         rewards = Rewards(tallies.pulls, tallies.sums, tallies.squares, tallies.amounts)
         about = repr(state.policy), state.config, state.last, bool(state.features.columns)

@@ -1,18 +1,33 @@
 """Letting decisions expire, and pruning the old ones."""
 
 import math
+from collections.abc import Iterator
 from itertools import takewhile
 
-from steersman.bandits.live.decisions import Decision
+from steersman.bandits.live.decisions import Decision, Row
 from steersman.bandits.live.ledger import BATCH, Ledger
 from steersman.bandits.live.state import SKEW
 from steersman.bandits.live.times import Cut
+from steersman.core.compiled import read
 
 
 def overdue(ledger: Ledger, now: float) -> list[Decision]:
     """The awaited decisions that the next write will give the default."""
     return list(
         takewhile(lambda decision: ledger.state.is_expired(decision, now), ledger.awaited())
+    )
+
+
+def rows_once_expired(ledger: Ledger, since: Cut, now: float) -> Iterator[Row]:
+    """The log as the next write will have it. It may be read after the ledger's context ends."""
+    learner, expired = ledger.state.learner, overdue(ledger, now)
+    silence, first = learner.silence() if expired else None, int(read(learner.tallies.learnt)) + 1
+    learnt = {decision.id: count for count, decision in enumerate(expired, first)}
+    return (
+        row._replace(reward=silence, defaulted=1, learnt=learnt[row.id])
+        if row.id in learnt
+        else row
+        for row in ledger.rows(since)
     )
 
 

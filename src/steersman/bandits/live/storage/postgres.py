@@ -35,7 +35,7 @@ class PostgreSQL(Database):
 
     def run(self, statement: str, *values: object) -> list[Any]:
         cursor = self._connection.execute(statement.replace("?", "%s"), values or None)
-        return cursor.fetchall() if cursor.rownumber is not None else []  # type: ignore[no-any-return]
+        return cursor.fetchall() if cursor.rownumber is not None else []
 
     def run_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         self._connection.cursor().executemany(statement.replace("?", "%s"), rows)
@@ -55,7 +55,7 @@ class PostgreSQL(Database):
         self._connection = None
 
     def _connect(self) -> None:
-        options = dict(_TIMEOUTS) | self._parsed()
+        options: dict[str, Any] = {**_TIMEOUTS, **self._parsed()}
         self._connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
 
     def _parsed(self) -> dict[str, Any]:

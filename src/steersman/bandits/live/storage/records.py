@@ -59,12 +59,12 @@ class Records:
         rows = self.db.run(
             "SELECT a.version, a.revision, j.revision, CASE WHEN j.revision > ? THEN j.changes END"
             " FROM steersman_agent a LEFT JOIN steersman_journal j"
-            " ON j.agent = a.name AND j.revision >= ? WHERE a.name = ? ORDER BY j.revision",
+            " ON j.agent = a.name AND j.revision >= ? WHERE a.name = ?",
             *(known, known, self.name),
         )
         if not rows:
             raise self.missing()
-        return Head(rows[0][0], rows[0][1], [row[2:] for row in rows if row[2] is not None])
+        return Head(rows[0][0], rows[0][1], sorted(row[2:] for row in rows if row[2] is not None))
 
     def snapshot(self) -> tuple[int, int, str, bytes]:
         """Its version, revision, header and arrays."""

@@ -12,7 +12,7 @@ from steersman.bandits.live.storage.database import PATIENCE, Database
 from steersman.core.errors import StoreError
 
 POLL = 0.001  # seconds between tries for the lock
-SLICE = 0.05  # for which a writer goes on, before it looks whether others are waiting
+SLICE = 0.05  # for which a writer goes on before it gives way; a tenth of it if it had to wait
 LOG_BYTES = 4 << 20  # of the write-ahead log, before a checkpoint
 _NO_ROOM = {"SQLITE_FULL", "SQLITE_IOERR_SHMOPEN", "SQLITE_IOERR_SHMSIZE"}
 
@@ -116,7 +116,7 @@ class SQLite(Database):
         self._waited = False
         self.run("BEGIN IMMEDIATE")
         if idle or is_over or self._waited:
-            self._slice_ends = time.monotonic() + (0 if self._waited else SLICE)
+            self._slice_ends = time.monotonic() + (SLICE / 10 if self._waited else SLICE)
 
     def _checkpoint(self) -> None:
         """Under the writers' lock: before 3.51.3, one that races with a commit can corrupt."""
