@@ -11,6 +11,7 @@ import time
 import uuid
 from contextlib import closing
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import gittins
@@ -19,8 +20,8 @@ import polars as pl
 import river.bandit
 from contextualbandits.online import LinUCB
 from estimators.bandits import gaussian, ips
-from pymab.policies import BernoulliThompsonSamplingPolicy, LinUCBPolicy
 from timing import shown, take_turns
+lazy from pymab.policies import BernoulliThompsonSamplingPolicy, LinUCBPolicy
 
 from steersman import bandits as b
 
@@ -121,13 +122,16 @@ def batches():
 
 def race():
     print("| Job | Steersman | Peer | Its time | Ratio |")
-    linear = LinUCBPolicy(n_arms=ARMS, n_features=FEATURES)
-    for policy, peer, theirs in [
-        (b.EpsilonGreedy(), "gittins", with_gittins()),
-        (b.UCB(), "river", with_river()),
-        (b.BetaThompson(), "pymab", with_pymab(BernoulliThompsonSamplingPolicy(n_arms=ARMS))),
-        (b.LinUCB(), "pymab", with_pymab(linear, contextual=True)),
-    ]:
+    peers = [(b.EpsilonGreedy(), "gittins", with_gittins()), (b.UCB(), "river", with_river())]
+    if find_spec("pymab"):
+        thompson = BernoulliThompsonSamplingPolicy(n_arms=ARMS)
+        linear = LinUCBPolicy(n_arms=ARMS, n_features=FEATURES)
+        peers += [(b.BetaThompson(), "pymab", with_pymab(thompson))]
+        peers += [(b.LinUCB(), "pymab", with_pymab(linear, contextual=True))]
+    for policy in () if find_spec("pymab") else (b.BetaThompson(), b.LinUCB()):
+        [mine], _ = take_turns([ours(policy)], 1.0)
+        print(f"| Choose and reward, `{policy}` | {mine / CALLS * 1e6:.1f} µs | | | |")
+    for policy, peer, theirs in peers:
         mine, other = np.array(take_turns([ours(policy), theirs], 1.0)[0]) / CALLS * 1e6
         print(
             f"| Choose and reward, `{policy}` | {mine:.1f} µs | {peer} | {other:.1f}"

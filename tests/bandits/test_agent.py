@@ -111,7 +111,7 @@ def test_d3_saving_and_restarting_change_no_choice(make, store, policy):
 
 def test_d4_late_rewards_in_either_order():
     def after(order):
-        agent = b.Agent(b.Exp3(), ["a", "b"], horizon=100)
+        agent = b.Agent(b.Exp3(), ["a", "b"], seed=0, horizon=100)
         assert [agent.choose().probability for _ in order] == [0.5, 0.5]
         for id in order:
             agent.reward(id, id / 2)

@@ -1,6 +1,7 @@
 """What a live agent does on its default settings: part G of the cases."""
 
 import json
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -137,6 +138,21 @@ def test_a_linear_policy_counts_each_awaited_decision_in_its_own_context():
     assert waiting.choose([1, 1]).probability == pytest.approx(told.choose([1, 1]).probability)
 
 
+def test_an_arm_below_the_overall_mean_gains_nothing_under_a_linear_policy():
+    agent = b.Agent(b.LinThompson(), 2, seed=0)
+    for turn in range(60):
+        pull(agent, turn % 2, [-0.2, -0.5][turn % 2] + (turn // 2 % 2 * 2 - 1), [1.0])
+
+    def chance():
+        decision = b.Agent.from_json(agent.to_json()).choose([1.0])
+        return decision.probability if decision.arm else 1 - decision.probability
+
+    before = chance()
+    for _ in range(500):
+        pull(agent, 1, context=[1.0])
+    assert chance() < before < 0.5
+
+
 def test_agents_with_no_seed_choose_independently(make, store):
     """G3."""
     for place in None, store:
@@ -233,6 +249,34 @@ def test_a_log_counts_once_in_any_order_and_again_only_for_its_new_rows(make, st
     assert make(store=store).status()["pulls"].to_list() == [8, 6]
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "new"),
+    [
+        ({"date": "5 Jan 2027"}, {"date": "5 Feb 2027"}, 3),
+        ({"day": 1}, {"day": 10}, 3),
+        ({"date": "1/11/2027", "time": [*"123"]}, {"date": "11/1/2027", "time": [*"123"]}, 3),
+        ({"time": [1, 2, 3]}, {"time": [1, 2, 30]}, 3),
+        (
+            {"time": [f"2027-01-05T0{hour}:00Z" for hour in (1, 2, 3)]},
+            {"time": [f"2027-01-05 0{hour}:00:00+01:00" for hour in (2, 3, 9)], "reward": 0},
+            1,
+        ),
+    ],
+)
+def test_dates_tell_logs_apart(first, second, new):
+    agent, rows = b.Agent(b.UCB(), ["a"]), {"arm": ["a"] * 3, "reward": 1}
+    assert [agent.warm_up(pl.DataFrame(rows | when)) for when in (first, second)] == [3, new]
+
+
+def test_a_warm_up_takes_contexts_as_choose_does(write):
+    agent = b.Agent(b.LinUCB(), ["a"])
+    table = write("arm,reward,member,city,age\na,1,true,Oslo,\na,0,false,,30\na,0,true,Oslo,40")
+    assert agent.warm_up(table, context=["member", "city", "age"]) == 3
+    features = json.loads(agent.to_json())["features"]
+    agent.choose({"member": True, "city": None, "age": Decimal("31.5")})
+    assert json.loads(agent.to_json())["features"] == features
+
+
 def test_exports_that_overlap_count_each_decision_once(clock, tmp_path):
     source, agent = b.Agent(b.UCB(), 2), b.Agent(b.UCB(), 2)
     for turn in range(30):
@@ -240,6 +284,7 @@ def test_exports_that_overlap_count_each_decision_once(clock, tmp_path):
         pull(source, turn % 2, turn % 3)
     source.log().head(20).write_csv(tmp_path / "first.csv")
     assert [agent.warm_up(x) for x in (tmp_path / "first.csv", source.log(since=11))] == [20, 10]
+    assert source.warm_up(tmp_path / "first.csv") == 0
     assert learnt(agent) == learnt(source)
 
 
@@ -269,17 +314,26 @@ def test_a_click_in_place_of_a_default_gives_the_state_of_a_replay(clock, policy
         assert_allclose(np.array(learnt(late)[name], float), expected, atol=1e-9, err_msg=name)
 
 
-@pytest.mark.parametrize("at", [0, 3, 40, 500])
+@pytest.mark.parametrize("at", [[0], [3], [3, 7], [40], [500], range(300, 310)], ids=str)
 @pytest.mark.parametrize("policy", [b.LinUCB(), b.LinThompson()], ids=repr)
 def test_a_stray_feature_value_does_no_lasting_harm(policy, at):
     """G11."""
     rng, agent, regret = np.random.default_rng(0), b.Agent(policy, 2, seed=0), 0.0
     for turn, (x, z) in enumerate(rng.normal(size=(3000, 2))):
-        decision = agent.choose({"x": 99999 if turn == at else x, "z": z})
+        decision = agent.choose({"x": 99999 if turn in at else x, "z": z})
         mean = [x / 2, -x / 2][decision.arm]
         agent.reward(decision.id, rng.normal(mean, 0.3))
         regret += abs(x / 2) - mean
     assert regret < 25
+
+
+def test_a_stray_first_value_of_a_key_that_is_often_missing():
+    rng, agent, right = np.random.default_rng(0), b.Agent(b.LinUCB(), 2, seed=0), []
+    for turn, x in enumerate(rng.normal(size=1500)):
+        decision = agent.choose({"x": [x, x, None, "N/A"][turn % 4] if turn else 99999})
+        agent.reward(decision.id, rng.normal(x * decision.arm, 0.3))
+        right += [decision.arm == (x > 0)] * (turn % 4 < 2)
+    assert np.mean(right[-300:]) > 0.95
 
 
 def test_a_feature_that_truly_changes_its_scale_is_learnt_again():
@@ -288,7 +342,7 @@ def test_a_feature_that_truly_changes_its_scale_is_learnt_again():
         x = rng.uniform(0, 1 if turn < 300 else 1000)
         decision = agent.choose([x])
         right.append(decision.arm == (x > 500))
-        agent.reward(decision.id, (x - 500) / 500 * decision.arm)
+        agent.reward(decision.id, rng.normal((x - 500) / 500 * decision.arm, 0.3))
     assert np.mean(right[-500:]) > 0.95
 
 
@@ -301,7 +355,7 @@ def test_a_context_may_gain_a_key_or_lack_one(make, store):
         edge = (born - 1980) / 10 if "born" in context else phone - 0.5
         decision = agent.choose(context if turn % 50 else {})
         right.append(decision.arm == (edge > 0))
-        agent.reward(decision.id, edge * decision.arm)
+        agent.reward(decision.id, rng.normal(edge * decision.arm, 0.1))
     assert np.mean(right[-200:]) > 0.85
     assert agent.reward(first.id, 0)
     assert b.assess(agent, "uniform").dr.low < 0.5

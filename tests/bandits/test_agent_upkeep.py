@@ -141,6 +141,8 @@ def test_pruning_forgets_arms_that_no_decision_knows(make, store, policy):
     assert repr(worker.choose({"x": 3})) == repr(twin.choose({"x": 3}))
     assert agent.log()["arm"].to_list() == twin.log(since=5)["arm"].to_list()
     assert make(policy, ["old", "a", "b"], store=store).arms == ["a", "b", "new"]
+    worker.retire_arm("old")
+    assert worker.choose({"x": 0}, among=["old", "a"]).arm == "a"
 
 
 def test_a_backup_restores_into_either_store(make, store, tmp_path):
@@ -164,8 +166,9 @@ def test_a_backup_restores_into_either_store(make, store, tmp_path):
     assert [repr(each.choose({"x": 2})) for each in (agent, *copies)] == [expected] * 4
     assert list(b.Store(store).agents()) == ["four", "one", "three", "two"]
     assert [path.name for path in tmp_path.glob("*backup*")] == ["backup.db"]
-    for place in store, fresh:
-        with pytest.raises(st.InputError, match="is a store"):
+    (notes := tmp_path / "notes.txt").write_text("dear")
+    for place in store, fresh, notes:
+        with pytest.raises(st.InputError, match="only an older one"):
             b.Store(store).backup(place)
 
 
@@ -180,6 +183,8 @@ def test_many_rewards_with_the_bad_ones_reported(make, store):
     assert "no decision 9" in refused[1].cause
     assert agent.log()["reward"].to_list() == [1, None, None, 1, 0.5]
     for table in pd.DataFrame({"id": [2.0], "click": [True]}), {"id": [2], "reward": [1]}, {2: 1}:
+        assert not agent.reward_many(table).refused
+    for table in [{"id": 2, "reward": 1}], pl.DataFrame({"id": [], "reward": []}):
         assert not agent.reward_many(table).refused
     assert agent.log()["reward"][1] == 1
 

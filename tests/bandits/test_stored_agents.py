@@ -79,6 +79,21 @@ def test_a_store_of_version_1(make, old_store):
         agent.close()
 
 
+def test_reading_version_1_changes_nothing(old_store, tmp_path):
+    before = (tmp_path / "shop.db").read_bytes() if old_store.endswith(".db") else None
+    b.Store(old_store).backup(tmp_path / "backup.db")
+    for place in old_store, tmp_path / "backup.db":
+        with b.Agent(store=place, name="UCB()") as agent:
+            assert agents.seen(agent)["log"] == SAVED["UCB()"]["log"]
+    if before:
+        assert (tmp_path / "shop.db").read_bytes() == before
+    else:
+        with psycopg.connect(old_store) as connection:
+            assert connection.execute("SELECT to_regclass('steersman_journal')").fetchone() == (
+                None,
+            )
+
+
 def test_the_first_stored_agent(make, tmp_path):
     for agent in (
         make(store=shutil.copy(STORED / "agent-1.db", tmp_path)),

@@ -289,6 +289,7 @@ def test_a_deleted_agent_or_file_is_an_error(make, store):
         "mysql://me:hunter2@/db",
         "postgresql+psycopg://me:hunter2@/db",
         "me:hunter2@db/shop",
+        "Server=db;Uid=me;Pwd=hunter2",
         "host={} dbname=shop password=hunter2",
         "host={} password=hun ter2",
         "postgresql://me:hunter2@/db?host={}",
@@ -316,6 +317,13 @@ def test_no_address_makes_a_file_or_shows_its_password(command, tmp_path, monkey
         run = command(*line)
         assert (run.code, "ter2" in run.err) == (2, False)
     assert not list(Path().iterdir())
+
+
+def test_an_address_in_the_wrong_place_keeps_its_password():
+    for call in b.Agent, b.Agent(b.UCB(), 2).reward_many:
+        with pytest.raises(st.InputError) as error:
+            call(f"postgresql://me:{'hunter2' * 10}@/shop")
+        assert "hunter2" not in str(error.value)
 
 
 def test_a_home_folder_and_a_string_of_keywords(make, postgres, tmp_path, monkeypatch):

@@ -25,8 +25,8 @@ ARMS = ("arms",)
 def declared(**shapes: tuple[str, ...]) -> Shapes:
     """What a class adds to the state that a live agent stores: each name, with its axes.
 
-    An axis is "arms", "features", or "terms" for an intercept and those. The names are part of the
-    stored format. All else is a parameter, or a cache that `_refresh` rebuilds.
+    An axis is "arms", "features", "terms" for an intercept and those, or of a fixed length. The
+    names are part of the stored format. All else is a parameter, or a cache for `_refresh`.
     """
     return frozendict(shapes)
 

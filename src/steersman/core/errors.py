@@ -8,6 +8,9 @@ from typing import Any
 class InputError(ValueError):
     """A model, file or argument is at fault. The message names the place and the cause."""
 
+    def __init__(self, message: object) -> None:
+        super().__init__(without_passwords(str(message)))
+
 
 class NotConverged(RuntimeError):  # noqa: N818
     """The tolerance was not met. `solution` has the best bounds so far, which still hold."""
@@ -19,7 +22,7 @@ class NotConverged(RuntimeError):  # noqa: N818
 
 def quoted(value: object, width: int = 60) -> str:
     """A user's value as part of a message: on one line, and short."""
-    text = repr(value)
+    text = without_passwords(repr(value)[: width + 500])
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
@@ -37,7 +40,7 @@ def printable(name: object) -> str:
 def without_passwords(text: str) -> str:
     """With all that may be a password in a URL or a connection string left out."""
     text = re.sub(r"(\b[\w+]{2,}:/+[^:/@\s]*):\S*@", r"\1:…@", text)
-    return re.sub(r"(?i)(password\s*=\s*)('[^']*'|\S+)", r"\1…", text)
+    return re.sub(r"(?i)((?:password|pwd)\s*=\s*)('[^']*'|\S+)", r"\1…", text)
 
 
 class StoreError(OSError):

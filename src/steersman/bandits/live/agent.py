@@ -14,7 +14,7 @@ lazy from matplotlib.axes import Axes
 
 from steersman.bandits.live import relearning, upkeep
 from steersman.bandits.live.batches import Receipt, Refusal, rows_of
-from steersman.bandits.live.config import Config, Settings, refuse_unknown
+from steersman.bandits.live.config import Config, Settings, check_keywords
 from steersman.bandits.live.decisions import Decision, Row
 from steersman.bandits.live.ledger import BATCH, Ledger, MemoryLedger
 from steersman.bandits.live.state import State
@@ -27,7 +27,7 @@ from steersman.bandits.live.storage.records import database
 from steersman.bandits.live.storage.snapshot import Snapshot
 from steersman.bandits.live.storage.stored import StoredLedger
 from steersman.bandits.live.times import Cut, Moment, cut_at
-from steersman.bandits.live.warm_up import warm_up
+from steersman.bandits.live.warm_up import is_log_of, warm_up
 from steersman.bandits.policy import Policy
 from steersman.core import checks
 from steersman.core.errors import InputError, quoted
@@ -82,7 +82,7 @@ class Agent:
     ) -> None:
         if not (isinstance(policy, Policy) or (policy is None and store is not None)):
             raise InputError(f"expected a bandit Policy, not {quoted(policy)}")
-        refuse_unknown(settings, "Agent")
+        check_keywords(settings, "Agent")
         seed, keep = checked_seed(seed), checks.whole("keep", keep)
 
         def new_state(policy: Policy) -> State:
@@ -116,8 +116,8 @@ class Agent:
             if not state.calm[0] <= now < state.calm[1]:
                 upkeep.expire(ledger, now)
                 state = ledger.state
-            if state.learner.awaited and (stand_in := state.learner.wanted_stand_in()):
-                state.assume(stand_in, ledger.awaited())
+            if state.learner.awaited and state.learner.must_assume_anew():
+                state.assume(ledger.awaited())
             decision = state.choose(context, among, now)
             ledger.add(decision)
             return decision
@@ -181,7 +181,7 @@ class Agent:
         """
         if not isinstance(policy, Policy | None):
             raise InputError(f"expected a bandit Policy, not {quoted(policy)}")
-        refuse_unknown(settings, "configure")
+        check_keywords(settings, "configure")
         ledger = self._ledger
         if policy is not None:  # compiled before the lock is taken
             with ledger.peeking():
@@ -205,7 +205,7 @@ class Agent:
             logging.getLogger("steersman").info(note)
         with self._ledger.writing():
             self._ledger.take_long()
-            return warm_up(self._ledger.state, old)
+            return 0 if is_log_of(self._ledger, old) else warm_up(self._ledger.state, old)
 
     def prune(self, *, before: Moment) -> int:
         """Forget the decisions before a moment, named as for `log`. Returns how many.

@@ -41,7 +41,7 @@ class Arm:
 class Config:
     seed: int
     arms: list[Arm]
-    first_arms: list[Any]  # a program may go on naming them after they are forgotten
+    forgotten: frozenset[str] = frozenset()  # retired arms, which a program may go on naming
     default: float | str | None = "worst"
     wait: float = 600.0
     budget: float | None = None
@@ -53,7 +53,7 @@ class Config:
         if bool(settings.get("costs")) != (settings.get("budget") is not None):
             raise InputError("costs= and budget= go together")
         numbered = [Arm(name, number) for number, name in enumerate(names)]
-        return cls(seed, numbered, names).changed(policy, settings)
+        return cls(seed, numbered).changed(policy, settings)
 
     def changed(self, policy: Policy, settings: Settings) -> Config:
         """An arm that `caps` or `costs` does not name keeps what it had."""
@@ -85,7 +85,8 @@ class Config:
             raise InputError(f"there is already an arm {quoted(name)}")
         arm = replace(known, retired_after=None) if known else Arm(name, self.arms[-1].number + 1)
         cap, cost = arm.cap if cap is None else cap, arm.cost if cost is None else cost
-        return replace(self, arms=list((arms | {str(name): arm.limited(cap, cost)}).values()))
+        arms[str(name)] = arm.limited(cap, cost)
+        return replace(self, arms=list(arms.values()), forgotten=self.forgotten - {str(name)})
 
     def without_arm(self, place: int, last: int) -> Config:
         arms = self.arms.copy()
@@ -93,10 +94,15 @@ class Config:
             arms[place] = replace(arms[place], retired_after=last)
         return replace(self, arms=arms)
 
+    def with_only(self, places: list[int]) -> Config:
+        arms = [self.arms[place] for place in places]
+        gone = {str(arm.name) for arm in set(self.arms) - set(arms)}
+        return replace(self, arms=arms, forgotten=self.forgotten | gone)
+
     def refuse_changes(self, arms: Any, settings: Settings, title: str) -> None:
         """What is given to open a stored agent must be what it has."""
         known = {str(arm.name): arm for arm in self.arms}
-        ever = known.keys() | set(map(str, self.first_arms))
+        ever = known.keys() | self.forgotten
         given: dict[str, Any] = dict(settings)
         limits = {key: given.pop(f"{key}s", None) or {} for key in ("cap", "cost")}
         for name in [
@@ -126,9 +132,12 @@ class Config:
         return {numbers[str(name)]: value for name, value in (given or {}).items()}
 
 
-def refuse_unknown(settings: Settings, function: str) -> None:
+def check_keywords(settings: Settings, function: str) -> None:
     for key in settings.keys() - Settings.__optional_keys__:
         raise TypeError(f"{function}() got an unexpected keyword argument {key!r}")
+    for key in "caps", "costs":
+        if not isinstance(value := settings.get(key), Mapping | None):
+            raise InputError(f"{key}= must map arms to numbers, not {quoted(value)}")
 
 
 def checked_names(arms: Any) -> list[Any]:

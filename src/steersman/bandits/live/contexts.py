@@ -1,6 +1,9 @@
 """Contexts as users give them, and the features that a policy sees."""
 
+import math
+import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -20,15 +23,15 @@ type Context = dict[str, float | str] | Floats
 def checked(context: Any) -> Context:
     """A private copy of a list of numbers, or of a mapping of numbers and categories."""
     if hasattr(context, "items"):
-        return {str(key): _value(key, value) for key, value in context.items()}
+        return {str(key): checked_value(key, value) for key, value in context.items()}
     numbers = as_floats(context, "a context").copy()
     if numbers.ndim != 1 or not numbers.size or not abs(numbers).max() < 1e100:
         raise InputError(f"a context must be a list of finite numbers, not {quoted(context)}")
     return numbers
 
 
-def _value(key: Any, value: Any) -> float | str:
-    if not isinstance(value, Real | np.bool_):
+def checked_value(key: Any, value: Any) -> float | str:
+    if not isinstance(value, Real | np.bool_ | Decimal):
         return MISSING if value is None else str(value)
     if value != value:
         return MISSING
@@ -38,7 +41,7 @@ def _value(key: Any, value: Any) -> float | str:
 class Feature(NamedTuple):
     key: str
     category: str | bool | None  # None for a number
-    absent: float = 0.0  # what stands for no number: the first one, so that it widens no range
+    absent: float | None = None  # what stands for no number, if not the usual
 
 
 class Features:
@@ -52,7 +55,9 @@ class Features:
         self.columns = [Feature(*column) for column in columns]
         self._places = {column[:2]: place for place, column in enumerate(self.columns)}
         self._keys = {column.key: (column.key, GIVEN) in self._places for column in self.columns}
-        self._absent = np.array([1.0 if c.category == MISSING else c.absent for c in self.columns])
+        self._absent = {
+            blank: np.array([_absent(c, blank) for c in self.columns]) for blank in (False, True)
+        }
         numbered = list(self._places) == [(str(at), None) for at in range(len(self.columns))]
         self._length = len(self.columns) if numbered else None
         if len(self.columns) > MAX_FEATURES:
@@ -78,11 +83,11 @@ class Features:
         new = [feature for key, value in whole.items() for feature in self._new(key, value)]
         return Features([*self.columns, *new]) if new else self
 
-    def encode(self, context: Context) -> Floats:
-        """A context that these cover, as numbers."""
+    def encode(self, context: Context, nan: bool = False) -> Floats:
+        """A context that these cover, as numbers. One that is missing is 0, or else NaN."""
         if not isinstance(context, dict):
             return context
-        numbers, places = self._absent.copy(), self._places
+        numbers, places = self._absent[nan].copy(), self._places
         for key, value in context.items():
             if value != MISSING:
                 category = value if isinstance(value, str) else None
@@ -98,15 +103,28 @@ class Features:
         came_later = self._keys.get(key, bool(self.columns))
         if (key, category) in self._places or (came_later and value == MISSING):
             return []
-        kinds = (c.category for c in self.columns if c.key == key)
-        if value != MISSING and any(
-            (kind is None) != (category is None) for kind in kinds if kind not in (MISSING, GIVEN)
-        ):
-            before = "text" if category is None else "a number"
-            raise InputError(f"{quoted(key)} was {before}, but is {quoted(value)}")
-        feature = Feature(key, category, 0.0 if isinstance(value, str) else value)
+        self._refuse_quoted_numbers(key, value)
+        feature = Feature(key, category)
         return [feature, Feature(key, GIVEN)] if came_later and key not in self._keys else [feature]
+
+    def _refuse_quoted_numbers(self, key: str, value: float | str) -> None:
+        """A key may have numbers and words such as "N/A", but not both 30 and "30"."""
+        kinds = [column.category for column in self.columns if column.key == key]
+        if _is_digits(value) and None in kinds:
+            raise InputError(f"{quoted(key)} was a number, but is {quoted(value)}")
+        if isinstance(value, float) and any(map(_is_digits, kinds)):
+            raise InputError(f"{quoted(key)} was text, but is {quoted(value)}")
 
     def _misfit(self, context: object) -> InputError:
         form = f"{self._length} numbers" if self._length else "a mapping"
         return InputError(f"a context must be {form}, as the first was, not {quoted(context)}")
+
+
+def _absent(feature: Feature, nan: bool) -> float:
+    if feature.category is not None:
+        return float(feature.category == MISSING)
+    return feature.absent if feature.absent is not None else math.nan if nan else 0.0
+
+
+def _is_digits(value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"\s*-?[\d.,]*\d\s*", value))

@@ -13,6 +13,7 @@ from steersman.core.arrays import Floats
 from steersman.core.jit import kernel
 
 REFUSED = -1.0
+STALE = 0.25  # the share by which a stand-in may be off, before all of them are learnt again
 
 
 class Kernels:
@@ -166,6 +167,23 @@ def count_all(tallies: Tallies, arms: Floats, rewards: Floats) -> None:
 
 
 @kernel
-def stand_ins(tallies: Tallies) -> tuple[float, float]:
-    """The reward of an expired decision, and the provisional one of an awaited decision."""
-    return tallies.silence(), tallies.overall()
+def silence(tallies: Tallies) -> float:
+    return tallies.silence()
+
+
+@kernel
+def renew_stand_ins(tallies: Tallies, every: bool) -> None:
+    """Of every arm, or of those for which none is in use."""
+    rewards = tallies.awaiting().rewards
+    for arm in range(len(rewards)):
+        if every or not tallies.awaited[arm]:
+            tallies.stand_ins[arm] = rewards[arm]
+
+
+@kernel
+def has_stale_stand_ins(tallies: Tallies) -> bool:
+    rewards, stale = tallies.awaiting().rewards, False
+    for arm in range(len(rewards)):
+        old, new = tallies.stand_ins[arm], rewards[arm]
+        stale |= tallies.awaited[arm] > 0 and abs(new - old) > STALE * max(abs(new), abs(old))
+    return stale

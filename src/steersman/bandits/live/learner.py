@@ -28,13 +28,10 @@ from steersman.core.compiled import read
 from steersman.core.errors import InputError
 from steersman.core.fingerprints import own_code
 
-STALE = 0.25  # the share by which a stand-in may be off, before all of them are learnt again
 
+class Assumed(NamedTuple):
+    """What was known when an incremental copy was made."""
 
-class StandIn(NamedTuple):
-    """The reward that an incremental copy has assumed, and what was known when that was set."""
-
-    reward: float
     silence: float
     learnt: float
 
@@ -56,7 +53,7 @@ class Learner:
         types = (x._numba_type_ for x in (self._observed, self.tallies))  # type: ignore[union-attr]
         self.kernels = kernels_for(type(policy).__name__, *types, unlearns)
         self.awaited = 0
-        self.stand_in: StandIn | None = None  # None unless an incremental copy is in use
+        self.assumed: Assumed | None = None  # None unless an incremental copy is in use
 
     @cached_property
     def _provisional(self) -> Memory[Policy]:
@@ -71,7 +68,9 @@ class Learner:
         scratch = Memory(Tallies(Problem(1), 0, 0.0, False), Problem(1)).object
         kernels.wait(scratch, 0, 1.0, 1.0)
         kernels.replace(scratch, 0, 0.0, 0.0)
-        kernels.stand_ins(scratch)
+        kernels.silence(scratch)
+        kernels.renew_stand_ins(scratch, True)
+        kernels.has_stale_stand_ins(scratch)
         if self.draws:
             Beta(np.ones(2), np.ones(2)).chance_of_best(np.ones(2, np.bool_))
         self.kernels.ready = True
@@ -80,7 +79,9 @@ class Learner:
         """The arm, and its probability or the posterior that gives it."""
         policy, choose = self._observed, self.kernels.choose
         if self.awaited and self.assumes:
-            if not self._incremental:
+            if self._incremental:
+                kernels.renew_stand_ins(self.tallies, False)
+            else:
                 self._provisional.copy(self.observed)
                 self.kernels.assume(self._provisional.object, self.tallies)
             if self.is_own:  # its `choose` may change its state
@@ -91,16 +92,18 @@ class Learner:
             raise InputError(f"{self.policy} chose no available arm, or cannot state its chance")
         self.awaited += 1
         belief = policy.posterior(self.turn) if self.draws else chance  # type: ignore[attr-defined]
-        if self.stand_in:
+        if self.assumed:
             self.assume(t, arm, chance)
         return arm, belief
 
     def follow(self, t: int, arm: int, chance: float) -> None:
         """Change as `choose` did in another process."""
-        for copy in [self.observed, *([self._provisional] if self.stand_in else [])] * self.is_own:
+        for copy in [self.observed, *([self._provisional] if self.assumed else [])] * self.is_own:
             self.kernels.choose(copy.object, self.tallies, t, self.draws, False)
+        if self.assumed:
+            kernels.renew_stand_ins(self.tallies, False)
         self.wait(arm, chance, 1)
-        if self.stand_in:
+        if self.assumed:
             self.assume(t, arm, chance)
 
     def wait(self, arm: int, chance: float, times: int) -> None:
@@ -117,9 +120,9 @@ class Learner:
             self.policy.check(reward)
         self.awaited -= 1
         if not self.awaited:
-            self.stand_in = None
-        elif self.stand_in and reward != self.stand_in.reward:
-            change = self.stand_in.reward, reward, 0.0, 0.0
+            self.assumed = None
+        elif self.assumed and reward != self.tallies.stand_ins[arm]:
+            change = self.tallies.stand_ins[arm], reward, 0.0, 0.0
             self.kernels.revise(self._provisional.object, self.tallies, t, arm, *change, chance)
         return reward, defaulted, learnt, of_arm
 
@@ -127,14 +130,14 @@ class Learner:
         """`learn` for a decision that the policy cannot learn from."""
         kind = DEFAULT if defaulted else OBSERVED
         self.awaited -= 1
-        self.stand_in = self.stand_in if self.awaited else None
+        self.assumed = self.assumed if self.awaited else None
         return reward, defaulted, *kernels.settle(self.tallies, arm, reward, chance, kind)
 
     def revise(self, t: int, arm: int, reward: float, chance: float, earlier: Outcome) -> None:
         """A real reward takes the place of a default."""
         default, _, learnt, of_arm = earlier
         ages = read(self.tallies.learnt) - learnt, self.tallies.pulls[arm] - of_arm
-        for copy in self.observed, *([self._provisional] if self.stand_in else []):
+        for copy in self.observed, *([self._provisional] if self.assumed else []):
             self.kernels.revise(copy.object, self.tallies, t, arm, default, reward, *ages, chance)
 
     def relearn(self, t: int, arm: int, reward: float, chance: float) -> None:
@@ -145,51 +148,46 @@ class Learner:
 
     def learn_log(self, log: Pulls) -> None:
         """The same for many, among all the arms."""
-        self.turn.available[:], self.stand_in = True, None
+        self.turn.available[:], self.assumed = True, None
         np.asarray(self.turn.t).fill(read(self.tallies.learnt) + 1)
         with user_code.explaining(type(self.policy).__name__):
             type(self.policy).learn_log(self._observed, self.turn, log)
 
     def silence(self) -> float:
-        return kernels.stand_ins(self.tallies)[0]
+        return kernels.silence(self.tallies)
 
-    def wanted_stand_in(self) -> StandIn | None:
-        """A new one, if the incremental copy must be made, or made again, before a choice.
+    def must_assume_anew(self) -> bool:
+        """Whether the incremental copy must be made, or made again, before a choice.
 
-        That takes every awaited decision, so a drift of the mean counts only at each doubling.
+        That takes every awaited decision, so a drift of the means counts only at each doubling.
         """
-        if not (self._incremental and self.awaited):
-            return None
-        silence, reward = kernels.stand_ins(self.tallies)
-        old, new = self.stand_in, StandIn(reward, silence, read(self.tallies.learnt))
-        if old is None:
-            return new
-        stale = abs(reward - old.reward) > STALE * max(abs(reward), abs(old.reward))
-        return new if stale and (silence != old.silence or new.learnt >= 2 * old.learnt) else None
+        if not self._incremental or self.assumed is None:
+            return self._incremental
+        silence, learnt = self.assumed
+        changed = self.silence() != silence or read(self.tallies.learnt) >= 2 * learnt
+        return changed and kernels.has_stale_stand_ins(self.tallies)
 
-    def begin_assuming(self, stand_in: StandIn) -> None:
+    def begin_assuming(self) -> None:
         self._provisional.copy(self.observed)
-        self.stand_in = stand_in
+        kernels.renew_stand_ins(self.tallies, True)
+        self.assumed = Assumed(self.silence(), read(self.tallies.learnt))
 
     def assume(self, t: int, arm: int, chance: float) -> None:
-        assert self.stand_in is not None
-        args = t, arm, self.stand_in.reward, chance, UNCOUNTED
+        args = t, arm, self.tallies.stand_ins[arm], chance, UNCOUNTED
         self.kernels.learn(self._provisional.object, self.tallies, *args)
 
     def saved(self) -> Arrays:
         arrays = self._counts.saved("tallies.") | self.observed.saved("policy.")
-        if self.stand_in:
-            arrays |= self._provisional.saved("provisional.") | {
-                "stand_in": np.array(self.stand_in)
-            }
+        if self.assumed:
+            arrays |= self._provisional.saved("provisional.") | {"assumed": np.array(self.assumed)}
         return arrays
 
     def load(self, arrays: Mapping[str, Any]) -> None:
         self._counts.load(arrays, "tallies.")
         self.observed.load(arrays, "policy.")
         self.awaited = int(self.tallies.awaited.sum())
-        if "stand_in" in arrays:
-            self.stand_in = StandIn(*map(float, arrays["stand_in"]))
+        if "assumed" in arrays:
+            self.assumed = Assumed(*map(float, arrays["assumed"]))
             self._provisional.load(arrays, "provisional.")
 
     def adopt_tallies(self, old: Learner, kept: Integers | None = None) -> None:
@@ -198,8 +196,8 @@ class Learner:
 
     def adopt_policy(self, old: Learner, kept: Integers | None, absent: Floats) -> None:
         """From one with other arms, or with fewer features, of which `absent` stands for none."""
-        self.stand_in, pairs = old.stand_in, [(self.observed, old.observed)]
-        pairs += [(self._provisional, old._provisional)] if old.stand_in else []
+        self.assumed, pairs = old.assumed, [(self.observed, old.observed)]
+        pairs += [(self._provisional, old._provisional)] if old.assumed else []
         for copy, known in pairs:
             copy.adopt(known, kept)
             if self.problem.features > old.problem.features:

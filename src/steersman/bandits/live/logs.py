@@ -1,17 +1,18 @@
 """Logs of decisions: an agent's own, or any table."""
 
+import datetime as dt
 import hashlib
 import json
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from steersman.bandits.live import contexts
 from steersman.bandits.live.contexts import Context, Features
 from steersman.bandits.live.storage.addresses import is_address
+from steersman.bandits.live.times import normalised
 from steersman.core.arrays import Floats, Integers, first, interleaved
 from steersman.core.errors import InputError, quoted
 from steersman.core.files import encoded
@@ -22,7 +23,11 @@ from steersman.formats.typos import refuse_other_spellings
 _ARM = Column("arm", "action item item_id variant choice")
 _PROBABILITY = Column("probability", "propensity propensity_score pscore prob p", numeric=True)
 _COUNT = Column("count", "counts frequency freq pulls | n", False, numeric=True, merges=False)
-_TIME = Column("time", "| timestamp | datetime | date | day", required=False)
+_WHEN = (
+    Column("date", "| day | week | month", required=False),
+    Column("time", "| timestamp | datetime | created_at | ts", required=False),
+)
+_TRUTHS = {"true": 1.0, "false": 0.0}
 MAX_ROWS = 100_000_000  # that the counts of a log may add up to
 _OWN = "among", "arms", "context", "reward_range", "learnt"  # columns that only an agent's log has
 
@@ -49,15 +54,15 @@ class Decisions:
         keys = [context] if isinstance(context, str) else context
         self.keys = {f"feature {quoted(key)}": key for key in keys}
         columns = [_ARM, REWARD, _PROBABILITY._replace(required=needs_probability), _COUNT]
-        columns += [_TIME] * for_learning
+        columns += [*_WHEN, Column("id", required=False)] * for_learning
         columns += [Column(name, required=False, numeric=name == "learnt") for name in _OWN]
         columns += [Column(name) for name in self.keys]
         renamed = {name: own for name, own in named.items() if own != name} | self.keys
         source = source.log() if hasattr(source, "warm_up") else source
         self.table = table = read_table(encoded(source, encoding), columns, renamed, sheet)
-        self._own = all(name in table for name in _OWN)
+        self.is_own = all(name in table for name in _OWN)
         self.chosen, (arm,) = table.names("arm")
-        reward = table.numbers("reward", missing=self._own)  # NaN while it is awaited
+        reward = table.numbers("reward", missing=self.is_own)  # NaN while it is awaited
         chance = table.numbers("probability", 1.0)
         if (row := first(~((chance > 0) & (chance <= 1)))) is not None:
             cause = f"the probability is {chance[row]:g}, but must be above 0 and at most 1"
@@ -67,7 +72,7 @@ class Decisions:
         self._lines = _counted_lines(table)
         self.arm, self.reward = arm[self._lines], reward[self._lines]
         self.probability = chance[self._lines]
-        self.notes = () if self._own else table.notes
+        self.notes = () if self.is_own else table.notes
 
     @property
     def lines(self) -> Integers:
@@ -77,12 +82,12 @@ class Decisions:
     @property
     def arms(self) -> list[Any]:
         """Those of the agent that made the log, in its order. None for any other table."""
-        known = self._parsed("arms")[0] if self._own else []
+        known = self._parsed("arms")[0] if self.is_own else []
         return list(dict.fromkeys(arm for arms in known for arm in arms))
 
     @property
     def reward_range(self) -> list[float]:
-        return self._parsed("reward_range")[0][0] if self._own else []
+        return self._parsed("reward_range")[0][0] if self.is_own else []
 
     def refuse_typos(self) -> None:
         """For when nothing but the log says what the arms are."""
@@ -90,7 +95,7 @@ class Decisions:
 
     def offers(self) -> tuple[list[list[Any] | None], Integers]:
         """The distinct lists of available arms, with None for all; and which one each row had."""
-        if not self._own:
+        if not self.is_own:
             return [None], np.zeros(len(self.arm), np.uint32)
         lists, codes = self._parsed("among")
         return [None if arms == "all" else arms for arms in lists], codes[self._lines]
@@ -98,14 +103,21 @@ class Decisions:
     @cached_property
     def contexts(self) -> list[Context] | None:
         """Each decision's, as an agent takes them."""
+        whole = self.given_contexts and all(x is not None for x in self.given_contexts)
+        return cast(list[Context], self.given_contexts) if whole else None
+
+    @cached_property
+    def given_contexts(self) -> list[Context | None]:
+        """With None for a decision that had none."""
+        given: list[Context | None] = [None] * len(self.table)
         if self.keys:
             rows = zip(*map(self._cells, self.keys), strict=True)
-            given: list[Context] = [dict(zip(self.keys.values(), x, strict=True)) for x in rows]
-            return [given[line] for line in self.lines.tolist()]
-        if not self._own or self.table.empty("context").any():
-            return None
-        distinct, codes = self._parsed("context", contexts.checked)
-        return [distinct[code] for code in codes[self._lines].tolist()]
+            given = [dict(zip(self.keys.values(), row, strict=True)) for row in rows]
+        elif self.is_own:
+            cells = self.table.cells("context").to_list()
+            parsed = {text: self._context(text, cells) for text in set(cells) - {None}}
+            given = list(map(parsed.get, cells))
+        return [given[line] for line in self.lines.tolist()]
 
     @cached_property
     def features(self) -> Floats:
@@ -127,13 +139,13 @@ class Decisions:
     def hashes(self) -> Integers:
         """What tells each decision from others, in any order of lines and any kind of file.
 
-        These are stored, so they must not change. In an agent's log a reward may replace a default.
+        These are stored, so they must not change. A decision at a known instant is the same one,
+        though a late reward has replaced its default.
         """
         names, (codes,) = self.table.names("arm")
         texts: list[Iterable[str]] = [(str(names[code]) for code in codes.tolist())]
-        if "time" in self.table:  # by its digits, as files spell it in many ways
-            texts.append(re.sub(r"\D", "", str(x)).rstrip("0") for x in self.table.cells("time"))
-        if not (self._own and self.is_timed):
+        texts += [map(str, column) for column in self.moments]
+        if not self.is_timed:
             texts.append(map(repr, (self.table.numbers("reward", missing=True) + 0.0).tolist()))
         texts += [map(repr, self._cells(column)) for column in sorted(self.keys)]
         rows = ("\0".join(row).encode() for row in zip(*texts, strict=True))
@@ -142,22 +154,41 @@ class Decisions:
 
     @cached_property
     def is_timed(self) -> bool:
-        """Whether most lines have a time of their own."""
-        return "time" in self.table and 2 * self.table.cells("time").n_unique() > len(self.arm)
+        """Whether most decisions have an instant of their own, which a bare 09:30 or 17 is not."""
+        moments = set(zip(*self.moments, strict=True))
+        dated = len(self.moments) == 2 or all(
+            isinstance(x, dt.datetime | None) for x, *_ in moments
+        )
+        return dated and 2 * len(moments) > len(self.arm)
 
-    def _cells(self, column: str) -> list[Any]:
+    @cached_property
+    def moments(self) -> list[list[Any]]:
+        """For each line, of the columns of dates and times that it has."""
+        columns = (self.table.cells(c.name).to_list() for c in _WHEN if c.name in self.table)
+        return [list(map(normalised, cells)) for cells in columns]
+
+    def _cells(self, column: str) -> list[float | str]:
+        """As `contexts.checked` would have them."""
         if self.table.is_numeric(column):
-            return list(feature(self.table, column)[:, 0].tolist())
-        names, (codes,) = self.table.names(column)
-        return [str(names[code]) for code in codes.tolist()]
+            numbers = self.table.numbers(column, missing=True).tolist()
+            return [contexts.checked_value(self.keys[column], x) for x in numbers]
+        texts = [x or contexts.MISSING for x in self.table.cells(column).cast(str).to_list()]
+        return [_TRUTHS.get(text.lower(), text) for text in texts]
 
-    def _parsed(self, column: str, make: Callable[[Any], Any] = list) -> tuple[list[Any], Integers]:
+    def _context(self, text: Any, cells: list[Any]) -> Context:
+        try:
+            return contexts.checked(json.loads(text))
+        except ValueError, TypeError, RecursionError:
+            cause = f"the context {quoted(text)} is not as an agent writes it"
+            raise self.table.error(cells.index(text), cause) from None
+
+    def _parsed(self, column: str) -> tuple[list[Any], Integers]:
         texts, (codes,) = self.table.names(column)
         values = []
         for code, text in enumerate(map(str, texts)):
             try:
                 values.append(
-                    text if (column, text) == ("among", "all") else make(json.loads(text))
+                    text if (column, text) == ("among", "all") else list(json.loads(text))
                 )
             except ValueError, TypeError, RecursionError:
                 cause = f"the {column} {quoted(text)} is not as an agent writes it"

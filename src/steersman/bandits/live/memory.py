@@ -30,7 +30,7 @@ class Memory[C: Compiled]:
             sizes = {"arms": problem.arms, "features": problem.features}
             sizes["terms"] = problem.features + 1
             self.fields = {
-                name: self.fields[name][*(slice(sizes[axis]) for axis in axes)]
+                name: self.fields[name][*(slice(sizes.get(axis)) for axis in axes)]
                 for name, axes in self._axes.items()
             }
 

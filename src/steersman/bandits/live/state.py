@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,13 @@ from steersman.bandits.live import contexts, kernels
 from steersman.bandits.live.config import Config
 from steersman.bandits.live.contexts import Context, Features
 from steersman.bandits.live.decisions import Decision, Offer, Outcome, Row
-from steersman.bandits.live.learner import Learner, StandIn
+from steersman.bandits.live.learner import Learner
 from steersman.bandits.live.spending import Spending
 from steersman.bandits.live.warm_up import WarmUps
 from steersman.bandits.policy import Policy
 from steersman.bandits.problem import MAX_ARMS, Problem
 from steersman.core import checks
-from steersman.core.arrays import Integers
+from steersman.core.arrays import Floats, Integers
 from steersman.core.errors import InputError, listed, quoted
 
 SKEW = 3600  # seconds by which the clocks of hosts may differ
@@ -62,7 +61,7 @@ class State:
             context = contexts.checked(context)
         if self.contextual:
             self.cover([context])
-            self.learner.turn.context[:] = self.features.encode(context)
+            self.learner.turn.context[:] = self.encode(context)
         if offer is not self._shown:
             self._show(offer)
         place, chance = self.learner.choose(self.last + 1)
@@ -104,14 +103,14 @@ class State:
             self.learner.wait(*self.recall(decision), -1)
             self._record("abandon", decision.row())
 
-    def assume(self, stand_in: StandIn, awaited: Iterable[Decision]) -> None:
+    def assume(self, awaited: Iterable[Decision]) -> None:
         """Make the provisional copy of an incremental policy."""
         rows = []
-        self.learner.begin_assuming(stand_in)
+        self.learner.begin_assuming()
         for decision in filter(self.teaches, awaited):
             self.learner.assume(decision.id, *self.recall(decision))
             rows += [] if self.journal is None else [decision.row()]
-        self._record("assume", stand_in, *rows)
+        self._record("assume", *rows)
 
     def is_expired(self, decision: Decision, now: float) -> bool:
         """One from a clock that was far ahead must not hold up those after it."""
@@ -125,7 +124,7 @@ class State:
     def recall(self, decision: Decision) -> tuple[int, float]:
         """Set the turn as it was. Returns the arm's place, and the probability for learning."""
         if self.contextual and decision.context is not None:
-            self.learner.turn.context[:] = self.features.encode(decision.context)
+            self.learner.turn.context[:] = self.encode(decision.context)
         if decision.offer is not self._shown:
             self._show(decision.offer)
         chance = math.nan if self.learner.draws else decision.probability
@@ -138,8 +137,9 @@ class State:
         self._record("add", added.name, *limits)
 
     def retire(self, arm: Any) -> None:
-        self._take(self.config.without_arm(self.place(arm), self.last))
-        self._record("retire", str(arm))
+        if str(arm) not in self.config.forgotten:
+            self._take(self.config.without_arm(self.place(arm), self.last))
+            self._record("retire", str(arm))
 
     def forget_arms(self, first_id: int) -> None:
         """Those retired before this decision, if we know which state of the policy is theirs."""
@@ -148,7 +148,7 @@ class State:
             [a.retired_after is None or a.retired_after >= first_id for a in arms]
         )
         if 0 < len(kept) < len(arms) and not self.learner.is_own:
-            self._resize(replace(self.config, arms=[arms[i] for i in kept]), self.features, kept)
+            self._resize(self.config.with_only(kept.tolist()), self.features, kept)
             self.rewritten = True
 
     def cover(self, given: Iterable[Context | None]) -> None:
@@ -162,6 +162,10 @@ class State:
             self._resize(self.config, features)
             self._record("features", features.columns)
 
+    def encode(self, context: Context) -> Floats:
+        """Our own policies take NaN for a missing number."""
+        return self.features.encode(context, not self.learner.is_own)
+
     def replay(self, change: Change) -> None:
         match change:
             case ["choose", row]:
@@ -170,8 +174,8 @@ class State:
                 self.settle(self.decision(row), reward, defaulted)
             case ["abandon", row]:
                 self.abandon(self.decision(row))
-            case ["assume", stand_in, *rows]:
-                self.assume(StandIn(*stand_in), map(self.decision, rows))
+            case ["assume", *rows]:
+                self.assume(map(self.decision, rows))
             case ["add", arm, cap, cost]:
                 self.add(arm, cap, cost)
             case ["retire", arm]:
@@ -228,7 +232,8 @@ class State:
         mask, budget = self.active.mask.copy(), self.config.budget
         if among is not None:
             named = np.zeros(len(mask), np.bool_)
-            named[[self.place(arm) for arm in checks.one_or_many(among)]] = True
+            known = (a for a in checks.one_or_many(among) if str(a) not in self.config.forgotten)
+            named[list(map(self.place, known))] = True
             mask &= named
         today = self.spending.counts(now)
         for place, (name, cap) in self._caps.items():
@@ -254,7 +259,7 @@ class State:
         learner = self._new_learner(config, features)
         learner.adopt_tallies(self.learner, kept)
         if self.features.columns or not self.contextual:  # or it has learnt nothing
-            learner.adopt_policy(self.learner, kept, features.encode({}))
+            learner.adopt_policy(self.learner, kept, features.encode({}, nan=True))
         self.learner, self.features = learner, features
         self._take(config)
 

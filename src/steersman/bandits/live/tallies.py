@@ -19,6 +19,7 @@ class Tallies(Compiled):
         amounts=ARMS,
         awaited=ARMS,
         weights=ARMS,
+        stand_ins=ARMS,
         first=(),
         lowest=(),
         highest=(),
@@ -31,6 +32,7 @@ class Tallies(Compiled):
         # The squares are about the first reward of all. An amount is a reward other than 0 or 1.
         self.pulls, self.sums, self.squares, self.amounts = np.zeros((4, problem.arms))
         self.awaited, self.weights, self.assumed = np.zeros((3, problem.arms))
+        self.stand_ins = np.zeros(problem.arms)  # what an incremental copy has assumed
         self.first, self.lowest, self.highest, self.learnt = 0.0, 0.0, 0.0, 0.0
 
     def count(self, arm: int, reward: float, times: float) -> None:
@@ -60,11 +62,8 @@ class Tallies(Compiled):
         reward = min(self.silence(), total / pulls) if pulls else self.silence()
         return float(reward >= 1) if self.binary else reward
 
-    def overall(self) -> float:
-        return self.provisional(self.sums.sum(), self.learnt)
-
     def awaiting(self) -> Awaited:
-        overall = self.overall()
+        overall = self.provisional(self.sums.sum(), self.learnt)
         for arm in range(len(self.pulls)):
             pulls = self.pulls[arm]
             self.assumed[arm] = self.provisional(self.sums[arm], pulls) if pulls else overall

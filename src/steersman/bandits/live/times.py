@@ -42,6 +42,20 @@ def cut_at(moment: Any, now: float, last: int) -> Cut:
     )
 
 
+def normalised(cell: Any) -> Any:
+    """A log's date or time, in one form however a file or a frame holds it."""
+    text = str(cell).strip().casefold().removesuffix("e0")  # see `exact_text`
+    with suppress(ValueError, OverflowError):
+        number = float(text)
+        while 1e11 < number < math.inf:  # thousandths or less of a second, since 1970
+            number /= 1000
+        return dt.datetime.fromtimestamp(number, dt.UTC) if number > 1e9 else number
+    with suppress(ValueError):
+        moment = dt.datetime.fromisoformat(text.upper())
+        return moment.astimezone(dt.UTC) if moment.tzinfo else moment.replace(tzinfo=dt.UTC)
+    return cell and text
+
+
 def _parsed(text: str) -> Any:
     for parse in int, dt.date.fromisoformat, dt.datetime.fromisoformat:
         with suppress(ValueError):

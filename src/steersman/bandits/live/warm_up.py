@@ -2,16 +2,18 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from steersman.bandits.live import kernels
+from steersman.bandits.live.contexts import Context
 from steersman.bandits.live.memory import Arrays
 from steersman.bandits.policy import BATCH, Pulls
 from steersman.core.arrays import Integers, Mask, frozen
 
 if TYPE_CHECKING:
+    from steersman.bandits.live.ledger import Ledger
     from steersman.bandits.live.logs import Decisions
     from steersman.bandits.live.state import State
 
@@ -59,6 +61,9 @@ class WarmUps:
 def warm_up(state: State, log: Decisions) -> int:
     """Returns how many rows were new. If one is at fault, none is learnt."""
     rows = log.in_learning_order()
+    contexts = log.given_contexts if state.contextual else []
+    if any(context is not None for context in contexts):  # those with none teach it nothing
+        rows = rows[[contexts[row] is not None for row in rows.tolist()]]
     if not len(rows):
         return 0
     new, record = state.warm_ups.unseen(log.hashes[rows], log.is_timed)
@@ -69,16 +74,26 @@ def warm_up(state: State, log: Decisions) -> int:
     for reward in np.unique(log.reward[rows]).tolist():
         state.policy.check(reward)
     if state.contextual:
-        state.cover(log.contexts[row] if log.contexts else None for row in rows.tolist())
+        state.cover(contexts[row] for row in rows.tolist())
     for part in (rows[at : at + 10 * BATCH] for at in range(0, len(rows), 10 * BATCH)):
-        contexts = np.empty((len(part), 0))
-        if state.contextual and log.contexts:
-            contexts = np.array([state.features.encode(log.contexts[row]) for row in part.tolist()])
-        columns = contexts, places[log.arm[part]], log.reward[part], log.probability[part]
+        x = np.empty((len(part), 0))
+        if state.contextual:
+            x = np.array([state.encode(cast(Context, contexts[row])) for row in part.tolist()])
+        columns = x, places[log.arm[part]], log.reward[part], log.probability[part]
         state.learner.learn_log(pulls := Pulls(*map(frozen, columns)))
         kernels.count_all(state.learner.tallies, pulls.arms, pulls.rewards)
-    state.rewritten, state.warm_ups = record is not state.warm_ups, record
+    state.rewritten |= record is not state.warm_ups
+    state.warm_ups = record
     return len(rows)
+
+
+def is_log_of(ledger: Ledger, log: Decisions) -> bool:
+    """Whether it is this agent's own, by the id and the time of its latest decision."""
+    if not (log.is_own and "id" in log.table and log.is_timed):
+        return False
+    ids = log.table.cells("id").cast(float, strict=False).fill_null(0)
+    decision, moment = ledger.get(int(ids[row := ids.arg_max() or 0])), log.moments[-1][row]
+    return bool(decision and moment and abs(decision.time - moment.timestamp()) < 1e-3)
 
 
 def _was_learnt_by_version_1(state: State, log: Decisions) -> bool:

@@ -134,9 +134,8 @@ class _Linear(IndexPolicy):
         """All of learning but the regression. Unless it is an outlier, leaves the context in x."""
         if not self.total:
             self.first_reward = reward
-            self.scaling.begin(context)
         self.tally(arm, reward)
-        if not self.scaling.admit(context):
+        if not self.scaling.admit(context, self.total):
             return False
         for j in range(len(context)):
             span = self.scaling.span(j)

@@ -10,7 +10,7 @@ from steersman.core.errors import InputError, quoted
 _URL = re.compile(r"(?i)postgres(ql)?://")
 _KEYWORDS = re.compile(r"(?i)(^|\s)(host|hostaddr|port|dbname|user|password|service)\s*=")
 #: Another scheme, a URL that a Path has spoilt, or one with no scheme. C:/ is only a drive.
-_NO_FILE = re.compile(r"(?i)[\w+]{2,}:[/\\]|^file:|\w:[^/\\]*@|password\s*=")
+_NO_FILE = re.compile(r"(?i)[\w+]{2,}:[/\\]|^file:|\w:[^/\\]*@|(password|pwd)\s*=")
 
 
 class Address(NamedTuple):
@@ -33,7 +33,7 @@ def address_of(place: str | os.PathLike[str]) -> Address:
     if is_address(place):
         if isinstance(place, str) and _URL.match(text := text.strip()):
             return Address(_URL.sub("postgresql://", text, count=1), True, "the PostgreSQL store")
-        if isinstance(place, str) and re.match(r"\w+\s*=", text):
+        if isinstance(place, str) and re.match(r"\w+\s*=", text) and _KEYWORDS.search(text):
             return Address(text, True, "the PostgreSQL store")
         raise InputError(
             "a store is a file's name, or a URL that begins with postgresql://, as text and not as"

@@ -39,6 +39,7 @@ class Database(Guarded, ABC):
         self._connection: Any = None
         super().__init__()
         self.address, self.title, self.may_create = address, address.title, may_create
+        self.is_current = False  # or its tables are those of version 1, until the first write
 
     @contextmanager
     def session(self) -> Iterator[None]:
@@ -56,18 +57,21 @@ class Database(Guarded, ABC):
 
     def begin(self, agent: str | None = None) -> None:
         """A transaction that only reads or, given an agent, shuts out its other writers."""
-        if self._connection is not None and self._resume(agent):
+        if self._connection is not None and self.is_current and self._resume(agent):
             return
         self._disconnect()
         self._connect()
-        try:
-            if not self._columns() >= _SIGNS:
+        self._begin(None)
+        columns = self._columns()
+        self.is_current = columns >= _SIGNS
+        if "memory" not in columns and not self.may_create:
+            raise self.absent()
+        if agent is not None:
+            self.commit()
+            if not self.is_current:
                 self._make_tables()
-        except BaseException:
-            self._disconnect()
-            raise
-        self.may_create = False
-        self._begin(agent)
+            self.may_create = False
+            self._begin(agent)
 
     def commit(self) -> None:
         self.run("COMMIT")
@@ -86,7 +90,7 @@ class Database(Guarded, ABC):
             self._disconnect()
 
     def absent(self) -> InputError:
-        cure = "a new agent needs a policy and arms (steersman live create)"
+        cure = "an agent with a policy and arms makes one, as does `steersman live create`"
         return NoSuchAgentError(f"{self.title}: there is no such store; {cure}")
 
     @abstractmethod
@@ -123,8 +127,6 @@ class Database(Guarded, ABC):
         """Of all our tables."""
 
     def _make_tables(self) -> None:
-        if not (self.may_create or "memory" in self._columns()):
-            raise self.absent()
         self._begin("")
         self.lock_store()
         for statement in _SCHEMA:
@@ -132,6 +134,7 @@ class Database(Guarded, ABC):
         if "arm_learnt" not in self._columns():
             self.run(_NEW_COLUMN)
         self.commit()
+        self.is_current = True
 
     def _roll_back(self) -> None:
         try:

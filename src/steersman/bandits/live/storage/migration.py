@@ -15,6 +15,7 @@ from steersman.bandits.live.memory import Arrays
 from steersman.bandits.live.state import State
 from steersman.bandits.live.storage.snapshot import blank_state
 from steersman.bandits.live.warm_up import WarmUps
+from steersman.bandits.policies.scaling import SETTLED
 from steersman.bandits.policy import Policy
 from steersman.core.errors import InputError
 
@@ -55,7 +56,8 @@ def migrated(
 
 
 def _header(facts: dict[str, Any]) -> dict[str, Any]:
-    names, last = facts["arms"], facts["last"]
+    """A number that had been missing was then 0, and must stay so."""
+    names, last, columns = facts["arms"], facts["last"], facts["features"]
     limits = zip(names, facts["caps"], facts["costs"], facts["active"], strict=True)
     arms = [
         {
@@ -71,8 +73,8 @@ def _header(facts: dict[str, Any]) -> dict[str, Any]:
     day, today = int(facts["day"]), dict(zip(map(str, names), facts["today"], strict=True))
     return {
         "policy": {"text": facts["policy"]},
-        "config": config | {"arms": arms, "first_arms": names},
-        "features": facts["features"],
+        "config": config | {"arms": arms, "forgotten": []},
+        "features": [(key, kind, 0.0 if [key, ""] in columns else None) for key, kind in columns],
         "spending": {"days": {str(day): today}, "latest": day, "spent": facts["spent"]},
         "last": last,
         "waiting": facts["waiting"],
@@ -84,7 +86,7 @@ def _tallies(read: Reader, rows: Callable[[int], Iterable[Row]], state: State) -
     table = read("tallies", 5 * arms).reshape(5, arms).astype(float)
     found = dict(zip(("pulls", "sums", "squares", "amounts"), table, strict=False))
     found |= {name: read(name, 1) for name in ("first", "lowest", "learnt")}
-    found |= {"awaited": np.zeros(arms), "weights": np.zeros(arms)}
+    found |= {name: np.zeros(arms) for name in ("awaited", "weights", "stand_ins")}
     highest = max(0.0, *found["sums"] / found["pulls"].clip(min=1))  # only its sign matters
     for row in rows(1 if found["lowest"][0] < 0 and not highest else state.waiting):
         if row.reward is None:
@@ -120,8 +122,14 @@ def _linear(read: Reader, state: State) -> Arrays:
     origin, below, above = (field(name, padded)[1:terms] for name in ("origin", "low", "high"))
     low, high, zeros = origin + below, origin + above, np.zeros(terms - 1)
     scaling = {"origin": origin, "unit": zeros + 1, "latest": origin, "outliers": zeros}
-    scaling |= {"low": low, "high": high, "second_low": low, "second_high": high}
-    scaling["changes"] = found["total"] * (high > low)
+    scaling |= {
+        "low": low,
+        "high": high,
+        "changes": np.maximum(found["total"], SETTLED) * (high > low),
+    }
+    if not found["total"]:
+        scaling |= dict.fromkeys(("origin", "low", "high", "latest"), zeros + math.nan)
+    scaling["early"] = np.outer(origin, np.ones(SETTLED + 1))
     found |= {f"scaling.{name}": values for name, values in scaling.items()}
     return {f"policy.{name}": values for name, values in found.items()}
 

@@ -56,6 +56,9 @@ class Records:
 
     def head(self, known: int) -> Head:
         """The changes of the `known` revision itself are left out."""
+        if not self.db.is_current:
+            version, revision, *_ = self.snapshot()
+            return Head(version, revision, [])
         rows = self.db.run(
             "SELECT a.version, a.revision, j.revision, CASE WHEN j.revision > ? THEN j.changes END"
             " FROM steersman_agent a LEFT JOIN steersman_journal j"
@@ -96,13 +99,13 @@ class Records:
         self._run_each(_UPDATE, rows)
 
     def row(self, id: int) -> Row | None:
-        query = f"SELECT {_COLUMNS} FROM steersman_decision WHERE agent = ? AND id = ?"
+        query = f"{self._select} AND id = ?"
         return next((Row(*row) for row in self._run(query, id)), None)
 
     def rows(self, since: Cut, awaited: bool = False) -> Iterator[Row]:
         """In ever larger pages, as the caller may want only the first."""
         query = (
-            f"SELECT {_COLUMNS} FROM steersman_decision WHERE agent = ? AND id >= ? AND time >= ?"
+            f"{self._select} AND id >= ? AND time >= ?"
             f"{' AND reward IS NULL' * awaited} ORDER BY id LIMIT ?"
         )
         first, size = since.id, 2
@@ -130,6 +133,11 @@ class Records:
         self._run("DELETE FROM steersman_agent WHERE name = ?")
         self._run("DELETE FROM steersman_journal WHERE agent = ?")
         self._run("DELETE FROM steersman_decision WHERE agent = ?")
+
+    @property
+    def _select(self) -> str:
+        columns = _COLUMNS if self.db.is_current else _COLUMNS.replace("arm_learnt", "NULL")
+        return f"SELECT {columns} FROM steersman_decision WHERE agent = ?"
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         return self.db.run(statement, self.name, *values)

@@ -29,6 +29,7 @@ class Snapshot(NamedTuple):
     @classmethod
     def of(cls, state: State) -> Snapshot:
         config = vars(state.config) | {"arms": [vars(arm) for arm in state.config.arms]}
+        config["forgotten"] = sorted(state.config.forgotten)
         header = {
             "policy": described(state.policy),
             "config": config,
@@ -58,7 +59,9 @@ class Snapshot(NamedTuple):
 
 def blank_state(header: dict[str, Any], given: Policy | None) -> State:
     """With all that the header says, and nothing learnt."""
-    config = Config(**header["config"] | {"arms": [Arm(**a) for a in header["config"]["arms"]]})
+    stored = header["config"]
+    arms, forgotten = [Arm(**arm) for arm in stored["arms"]], frozenset(stored["forgotten"])
+    config = Config(**stored | {"arms": arms, "forgotten": forgotten})
     state = State(policy_of(header["policy"], given), config, Features(header["features"]))
     state.last, state.waiting = int(header["last"]), int(header["waiting"])
     state.set_spending(Spending(**header["spending"]))

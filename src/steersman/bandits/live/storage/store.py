@@ -54,8 +54,8 @@ class Store:
     def backup(self, path: str | os.PathLike[str]) -> None:
         """Write every agent, as of one moment, to a SQLite file. It may replace an older backup."""
         target = address_of(path)
-        if target.is_remote or target.text == self._address.text or _has_served(Path(target.text)):
-            raise InputError(f"a backup needs a file of its own, and {target.title} is a store")
+        if target.is_remote or target.text == self._address.text or not _is_free(Path(target.text)):
+            raise InputError(f"a backup may replace only an older one, which {target.title} is not")
         with replacing(Path(target.text)) as draft:
             copy = SQLite(Address(draft.name, False, target.title), may_create=True)
             _copy(database(self._address, brief=True), copy, None, None)
@@ -117,10 +117,12 @@ def _copy_agent(source: Records, target: Records) -> None:
         target.insert(list(rows))
 
 
-def _has_served(path: Path) -> bool:
-    """A backup is not in write-ahead mode. To open it except by SQLite would drop our locks."""
-    if not path.is_file():
-        return False
-    with closing(sqlite3.connect(path)) as connection, suppress(sqlite3.DatabaseError):
-        return bool(connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal")
+def _is_free(path: Path) -> bool:
+    """Whether it is absent, empty or a backup. A store that has served is in write-ahead mode."""
+    if not (path.exists() and path.stat().st_size):
+        return True
+    with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as connection:
+        tables = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        ours = all(name.startswith("steersman_") for (name,) in tables)
+        return ours and connection.execute("PRAGMA journal_mode").fetchone()[0] != "wal"
     return False

@@ -200,6 +200,6 @@ def _weight(change: Change) -> int:
     match change:
         case ["add" | "features", *_]:
             return RESIZING
-        case ["assume", _, *rows]:
+        case ["assume", *rows]:
             return len(rows)
     return 1
