@@ -25,6 +25,10 @@ def test_a_gain_does_not_depend_on_how_long_the_end_takes():
     trials.attempt(ordinary.generate(790), trials.average, 790)
 
 
+def test_visits_where_the_chance_to_leave_a_state_is_subnormal():
+    trials.attempt(ordinary.generate(4358), trials.visits, 4358)
+
+
 @pytest.mark.parametrize(
     ("lower", "upper", "kind"), [(1e-9, 1e-9, "false bound"), (-1e-5, 1e-5, "tolerance missed")]
 )

@@ -294,7 +294,8 @@ def _balance(factors: _Factors, roots: Mask, fractions: Floats, exponents: Integ
                 t, weight = order[members[i]], entries[_row(factors, f, i)][j]
                 if weight:
                     inflow += math.ldexp(weight * fractions[t], max(exponents[t] - scale, -2000))
-            fractions[s], exponent = math.frexp(inflow / entries[_row(factors, f, j)][j])
-            exponents[s] = scale + exponent
+            pivot, shift = math.frexp(entries[_row(factors, f, j)][j])  # which may be subnormal
+            fractions[s], exponent = math.frexp(inflow / pivot)
+            exponents[s] = scale + exponent - shift
             if roots[s]:
                 fractions[s], exponents[s] = 1.0, 0
