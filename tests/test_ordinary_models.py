@@ -16,7 +16,7 @@ def test_ordinary_models_meet_the_tolerance_in_every_state(seed):
         trials.attempt(model, criterion, seed)
 
 
-@pytest.mark.parametrize("seed", [161, 291, 309])
+@pytest.mark.parametrize("seed", [161, 291, 309, 4861])
 def test_a_costly_exit_is_weighed_against_a_small_cost_for_ever(seed):
     trials.attempt(ordinary.generate(seed), trials.average, seed)
 

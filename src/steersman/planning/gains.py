@@ -29,7 +29,8 @@ FIRST_LEAK = 1e-9  # 1 − γ, for the discounted solver
 ROUGH_LEAK = 1e-6  # several times cheaper, and most often enough to find the policy
 ITERATIONS = 300  # of each such solve, which is only a guess
 # A leak must be far rarer than the meeting of the model's parts. Each has its share of padding.
-LEAKS = (1e-13, 1e-11), (1e-13, 0.0), (1e-28, 0.0), (1e-100, 0.0), (1e-260, 0.0)
+# The last lets a gain of 1e-270 outweigh a penalty that is paid once.
+LEAKS = (1e-13, 1e-11), (1e-13, 0.0), (1e-28, 0.0), (1e-100, 0.0), (1e-260, 0.0), (1e-285, 0.0)
 
 
 class Biases(NamedTuple):
