@@ -9,7 +9,7 @@ demo: .venv/ready
 	$(BIN)/steersman solve examples/machine.csv --discount 0.95 --start new
 
 test: .venv/ready
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/ready
 	$(BIN)/ruff check .

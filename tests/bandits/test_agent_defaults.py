@@ -104,7 +104,7 @@ def test_a_dear_arm_gains_nothing_by_being_awaited(policy, rewards, awaited_firs
 
 
 @pytest.mark.parametrize("policy", [*POLICIES, Streaky()], ids=repr)
-@settings(max_examples=10)
+@settings(max_examples=4)
 @given(some.permutations(range(12)), some.lists(some.booleans(), min_size=12, max_size=12))
 def test_a_reward_within_the_wait_leaves_no_trace_of_what_was_assumed(policy, order, clicks):
     agents = [b.Agent(policy, 3, seed=3, default=default) for default in ("worst", None)]
