@@ -31,6 +31,8 @@ def posteriors(ax: Axes, status: Status) -> None:
     )
     remark += f"; the best {MAX_ARMS} of {len(order):,}" * (len(order) > MAX_ARMS)
     remark += "\neach over its own contexts, so not to be compared" * status.contextual
+    if awaited := status.awaited.sum():
+        remark += f"\nof the rewards so far; those still awaited ({awaited:,.0f}) may differ"
     framed(ax, "mean reward", "", remark)
     chances = ("" if np.isnan(p) else f": {p:.1%}" for p in status.chance_best[arms])
     name_rows(ax, (literal(status.arms[arm]) + p for arm, p in zip(arms, chances, strict=True)))
