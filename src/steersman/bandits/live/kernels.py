@@ -83,9 +83,7 @@ def _learn(
     tallies.turn.t, tallies.turn.probability = t, chance
     policy._refresh()
     policy.learn(arm, reward, tallies.turn)
-    if kind != UNCOUNTED:
-        _settle(tallies, arm, reward, chance, kind)
-    return tallies.learnt, tallies.pulls[arm]
+    return settle(tallies, arm, reward, chance, kind)
 
 
 @kernel
@@ -129,20 +127,16 @@ def _assume(policy: Policy, tallies: Tallies) -> None:
 
 
 @kernel
-def _settle(tallies: Tallies, arm: int, reward: float, chance: float, kind: int) -> None:
-    tallies.wait(arm, chance, -1.0)
-    tallies.count(arm, reward, 1.0)
-    tallies.learnt += 1
-    if kind == OBSERVED:
-        tallies.observe(reward)
-
-
-@kernel
 def settle(
     tallies: Tallies, arm: int, reward: float, chance: float, kind: int
 ) -> tuple[float, float]:
-    """`_learn` for a decision that the policy cannot learn from."""
-    _settle(tallies, arm, reward, chance, kind)
+    """All of `_learn` but the policy's part."""
+    if kind != UNCOUNTED:
+        tallies.wait(arm, chance, -1.0)
+        tallies.count(arm, reward, 1.0)
+        tallies.learnt += 1
+    if kind == OBSERVED:
+        tallies.observe(reward)
     return tallies.learnt, tallies.pulls[arm]
 
 

@@ -206,6 +206,6 @@ def _counted_lines(table: Table) -> Integers | slice:
     if (row := first(~((counts >= 0) & (counts % 1 == 0)))) is not None:
         raise table.error(row, f"the count is {counts[row]:g}, but must be a whole number from 0")
     if not 0 < counts.sum() <= MAX_ROWS:
-        cause = f"the counts add up to {counts.sum():,.0f}, but must to from 1 to {MAX_ROWS:,}"
+        cause = f"the counts add up to {counts.sum():,.0f}, which is not from 1 to {MAX_ROWS:,}"
         raise table.error(None, cause)
     return slice(None) if (counts == 1).all() else interleaved(counts)
