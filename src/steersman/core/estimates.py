@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 lazy from scipy.special import stdtrit
 
 from steersman.core.arrays import Floats
-
-TAIL = 0.025  # the chance left to each side of an interval
+from steersman.core.intervals import TAIL, UNBOUNDED, Limits, Sample
 
 
 class Estimate(NamedTuple):
@@ -19,20 +18,24 @@ class Estimate(NamedTuple):
     se: float
 
     @classmethod
-    def of_mean(cls, samples: Floats) -> Estimate:
-        """With Student's interval."""
-        mean, n = float(samples.mean()), len(samples)
-        se = float(samples.std(ddof=1)) / math.sqrt(n) if n > 1 else math.nan
-        half = float(t_quantile(n)) * se
-        return cls(mean, mean - half, mean + half, se)
+    def of_mean(cls, samples: Floats, limits: Limits = UNBOUNDED) -> Estimate:
+        """Of simulated runs, however few, each of which is within `limits`."""
+        sample = Sample.of(samples)
+        if sample.size == 1:
+            return cls(float(sample.mean), math.nan, math.nan, math.nan)
+        low, high = map(float, sample.interval(limits, enough=0))
+        return cls(float(sample.mean), low, high, math.sqrt(sample.variance / (sample.size - 1)))
 
     def __str__(self) -> str:
-        """To the second digit of the interval."""
-        half = self.high - self.value
-        if not half > 1e-12 * abs(self.value):
+        """To the second digit of the interval, whose ends are given if it is lopsided."""
+        short, long = sorted([self.value - self.low, self.high - self.value])
+        if not long > 1e-12 * abs(self.value):
             return f"{self.value:.6g}"
-        decimals = max(1 - math.floor(math.log10(half)), 0)
-        return f"{self.value:z.{decimals}f} ± {half:.{decimals}f}"
+        half = long if long <= 2 * short or not short else short
+        style = f"z.{max(1 - math.floor(math.log10(half)), 0)}f" if half < math.inf else ".4g"
+        if long <= 1.5 * short < math.inf:
+            return f"{self.value:{style}} ± {long:{style}}"
+        return f"{self.value:{style}} ({self.low:{style}} to {self.high:{style}})"
 
 
 def t_quantile(samples: int | Floats) -> Any:

@@ -12,7 +12,7 @@ from steersman.bandits.live.evidence import MAX_CELLS, ArmName, Evidence, Target
 from steersman.bandits.player import Player
 from steersman.core.arrays import Floats
 from steersman.core.errors import InputError, quoted
-from steersman.core.estimates import TAIL
+from steersman.core.intervals import TAIL
 from steersman.core.rounding import dot
 from steersman.core.shown import Shown
 lazy from steersman.views.live import assessment_page

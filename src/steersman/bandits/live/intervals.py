@@ -9,7 +9,7 @@ import math
 
 lazy from scipy.special import betaincinv, gammaincinv
 
-from steersman.core.estimates import TAIL
+from steersman.core.intervals import TAIL
 
 
 def of_sum(mean: float, variance: float, largest: float, tail: float = TAIL) -> tuple[float, float]:

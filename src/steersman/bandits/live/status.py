@@ -14,7 +14,8 @@ from steersman.bandits.live.decisions import Decision
 from steersman.bandits.live.state import State
 from steersman.core.arrays import Floats
 from steersman.core.compiled import read
-from steersman.core.estimates import TAIL, t_quantile
+from steersman.core.estimates import t_quantile
+from steersman.core.intervals import TAIL
 from steersman.core.shown import Shown
 lazy from steersman.views.live import status_frame, status_page
 lazy from steersman.views.plots.intervals import posteriors
