@@ -16,8 +16,11 @@ from steersman.bandits.environments.stationary import Bernoulli, Gaussian, Testb
 from steersman.bandits.live.agent import Agent
 from steersman.bandits.live.assessment import Assessment, assess
 from steersman.bandits.live.decisions import Decision
+from steersman.bandits.live.experiments import verdict
+from steersman.bandits.live.planner import Plan, plan
 from steersman.bandits.live.replay import Replay, replay
 from steersman.bandits.live.storage.store import Store
+from steersman.bandits.live.verdict import Verdict
 from steersman.bandits.player import Player
 from steersman.bandits.policies.bayes_optimal import BayesOptimal
 from steersman.bandits.policies.gittins import Gittins, gittins_index
@@ -66,6 +69,7 @@ __all__ = [
     "LinearArms",
     "LinearDecay",
     "Oblivious",
+    "Plan",
     "Player",
     "Policy",
     "PrimalDual",
@@ -83,12 +87,15 @@ __all__ = [
     "ThompsonPolicy",
     "TsallisINF",
     "Turn",
+    "Verdict",
     "WeightPolicy",
     "assess",
     "compare",
     "gittins_index",
+    "plan",
     "play",
     "replay",
     "simulate",
     "sweep",
+    "verdict",
 ]

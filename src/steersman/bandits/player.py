@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from steersman.bandits.fitted import row_hashes
 from steersman.bandits.policy import BATCH, Policy, Pulls, ThompsonPolicy
 from steersman.bandits.problem import MAX_ARMS, Problem, Turn
 from steersman.core import checks, user_code
@@ -16,6 +17,8 @@ from steersman.core.errors import InputError, quoted
 from steersman.core.jit import kernel
 from steersman.core.streams import checked_seed
 from steersman.core.threads import even_shares, in_parallel, thread_count
+
+MAX_FITTED = 10_000_000  # of the latest rows learnt, which a player can recognise in a log
 
 
 class _Seat(Compiled):
@@ -53,6 +56,7 @@ class Player:
         self.policy, self.problem = policy, problem
         self._seat, self._memory = live(_Seat(policy.prepared(problem), Turn(problem)))
         self._turn = self._seat.turn
+        self._fitted = bytearray()  # a hash of each row learnt, so that none is used to judge it
         _seed(self._turn, checked_seed(seed))
 
     @property
@@ -151,6 +155,8 @@ class Player:
             raise InputError("each pull needs one context, arm, reward and probability")
         self._check(*log)
         self._run(type(self.policy).learn_log, Pulls(rows, *log))
+        self._fitted += row_hashes(rows, *log[:2]).tobytes()
+        del self._fitted[: -8 * MAX_FITTED]
         pulls = np.bincount(log[0].astype(int), minlength=self.problem.arms)
         self._turn.spent += self.problem.costs @ pulls
         return self
@@ -191,11 +197,11 @@ class Player:
         self._turn.available[arms] = True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return object.__new__, (Player,), (self.policy, self.problem, self._memory)
+        return object.__new__, (Player,), (self.policy, self.problem, self._memory, self._fitted)
 
-    def __setstate__(self, state: tuple[Policy, Problem, Integers]) -> None:
+    def __setstate__(self, state: tuple[Policy, Problem, Integers, bytearray]) -> None:
         self._open(*state[:2], seed=0)
-        self._memory[:] = state[2]
+        self._memory[:], self._fitted = state[2], state[3].copy()
 
 
 @kernel

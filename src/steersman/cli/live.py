@@ -14,7 +14,7 @@ from steersman.core.errors import InputError, listed, printable, quoted
 lazy from steersman import bandits
 lazy from steersman.bandits import Agent, specs
 lazy from steersman.bandits.live.storage.addresses import is_address
-lazy from steersman.views.export import with_frames
+lazy from steersman.views.export import spelt, with_frames
 
 live = typer.Typer(help="Run a bandit on live traffic, from a store.", rich_markup_mode=None)
 
@@ -25,6 +25,8 @@ Default = Annotated[str | None, Option(help="The reward for silence: a number, w
 Wait = Annotated[float | None, Option(help="Seconds before a decision takes the default.")]
 Budget = Annotated[float | None, Option(help="The most that the costs may add up to.")]
 Horizon = Annotated[int | None, Option(help="How many decisions to expect.")]
+Floor = Annotated[float | None, Option(help="The least probability of each arm, such as 0.1.")]
+Limits = Annotated[tuple[float, float] | None, Option(help="The least reward, and the most.")]
 Sheet = Annotated[str | None, Option(help="The sheet of the workbook.")]
 
 
@@ -39,11 +41,22 @@ def create(
     cost: ByArm = None,
     budget: Budget = None,
     horizon: Horizon = None,
+    floor: Floor = None,
+    reward_range: Limits = None,
     seed: Annotated[int | None, Option(help="Unless given, the agent draws its own.")] = None,
     name: Name = "default",
 ) -> None:
     """Make an agent, unless the store has the same one."""
-    settings = given_settings(default, wait, cap, cost, budget, horizon)
+    settings = given_settings(
+        default,
+        cap,
+        cost,
+        wait=wait,
+        budget=budget,
+        horizon=horizon,
+        floor=floor,
+        reward_range=reward_range,
+    )
     settings |= {"seed": seed, "store": store, "name": name}
     with bandits.Agent(specs.build(policy, bandits.Policy), arms, **settings) as agent:
         note(f"the agent's arms are {listed(agent.arms)}")
@@ -101,7 +114,7 @@ def status(
     report: Report = None,
     json: Json = False,
 ) -> None:
-    """Show each arm's pulls, mean, interval and chance of being best."""
+    """Show each arm's pulls, and its mean with an interval that holds at all looks."""
     outputs = Outputs({"store": store}, plot=plot, report=report)
     with Agent(store=store, name=name) as agent:
         found = agent._status()
@@ -135,6 +148,7 @@ def assess(
     target: Annotated[
         str, Option(help='uniform, an arm, or chances such as {"a": 0.9, "b": 0.1}.')
     ] = "uniform",
+    against: Annotated[str | None, Option(help="Another target, to give the difference.")] = None,
     replay: Annotated[
         str | None, Option(help="Replay a learning policy instead, such as ucb.")
     ] = None,
@@ -150,9 +164,7 @@ def assess(
     arms: Annotated[
         str | None, Option(help="All the arms, as a JSON list, or their number.")
     ] = None,
-    reward_range: Annotated[
-        tuple[float, float] | None, Option(help="The least and the most.")
-    ] = None,
+    reward_range: Limits = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
     name: Name = "default",
@@ -164,7 +176,9 @@ def assess(
     options: dict[str, Any] = {"arm": arm, "reward": reward, "probability": probability}
     options |= {"context": context or (), "sheet": sheet, "reward_range": reward_range}
     options |= {"arms": arms and _parsed(arms, "--arms"), "encoding": encoding, "count": count}
-    stored = is_address(log) or Path(log).suffix.lower() in (".db", ".sqlite", ".sqlite3")
+    if against and replay:
+        raise InputError("--against compares two targets, so does not go with --replay")
+    stored = is_store(log)
     outputs = Outputs({"store" if stored else "log": log}, plot=plot, report=report)
     source: Any = log
     found: Any
@@ -174,27 +188,31 @@ def assess(
     if replay:
         found = bandits.replay(source, specs.build(replay, bandits.Policy), **options)
     else:
-        aim = _parsed(target, "--target") if target[:1] == "{" else target
-        found = bandits.assess(source, aim, **options)
+        found = bandits.assess(source, _target(target, "--target"), **options)
+    gain = found.against(_target(against, "--against")) if against else None
     outputs.show(found)
     if as_json:
         keys = "rows", "effective_size", "identified", "trustworthy", "doubt", "notes"
         ranges = ("reward", "logged") if replay else ("ips", "snips", "dr", "logged")
         facts = {key: getattr(found, key) for key in keys}
-        found = json.dumps(facts | {key: getattr(found, key)._asdict() for key in ranges})
-    outputs.tell(found)
+        estimates = {key: getattr(found, key) for key in ranges} | {"difference": gain}
+        outputs.tell(with_frames(facts | {key: spelt(x) for key, x in estimates.items() if x}))
+    else:
+        outputs.tell(f"{found}\n\nOver {printable(against)}, it earns {gain}" if gain else found)
+
+
+def is_store(source: str) -> bool:
+    return is_address(source) or Path(source).suffix.lower() in (".db", ".sqlite", ".sqlite3")
+
+
+def _target(text: str, flag: str) -> Any:
+    return _parsed(text, flag) if text[:1] == "{" else text
 
 
 def given_settings(
-    default: str | None,
-    wait: float | None,
-    caps: list[str] | None,
-    costs: list[str] | None,
-    budget: float | None,
-    horizon: int | None,
+    default: str | None, caps: list[str] | None, costs: list[str] | None, **named: Any
 ) -> dict[str, Any]:
     """The keywords for an agent, of those options that were given."""
-    named = {"wait": wait, "budget": budget, "horizon": horizon}
     settings = {key: value for key, value in named.items() if value is not None}
     silence = (
         {"default": default if default == "worst" else specs.value(default)} if default else {}

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import steersman
-from steersman.cli import bandits, learning, live, models, outputs, planning, upkeep
+from steersman.cli import bandits, experiments, learning, live, models, outputs, planning, upkeep
 from steersman.core.errors import InputError, NotConverged, StoreError, printable, without_passwords
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
@@ -32,6 +32,7 @@ app.command()(learning.estimate)
 app.command()(learning.learn)
 app.command()(bandits.play)
 app.command()(bandits.compare)
+live.live.add_typer(experiments.experiments)
 live.live.add_typer(upkeep.upkeep)
 app.add_typer(live.live, name="live")
 app.command()(live.assess)

@@ -8,7 +8,18 @@ import typer
 from typer import Argument, Option
 
 from steersman.cli.common import note
-from steersman.cli.live import Budget, ByArm, Default, Horizon, Name, Store, Wait, given_settings
+from steersman.cli.live import (
+    Budget,
+    ByArm,
+    Default,
+    Floor,
+    Horizon,
+    Limits,
+    Name,
+    Store,
+    Wait,
+    given_settings,
+)
 from steersman.core.errors import InputError, listed, printable, quoted
 lazy from steersman import bandits
 lazy from steersman.bandits import Agent, specs
@@ -27,10 +38,21 @@ def configure(
     cost: ByArm = None,
     budget: Budget = None,
     horizon: Horizon = None,
+    floor: Floor = None,
+    reward_range: Limits = None,
     name: Name = "default",
 ) -> None:
     """Change an agent's policy or settings in place. --cap ARM=none lifts a cap."""
-    settings = given_settings(default, wait, cap, cost, budget, horizon)
+    settings = given_settings(
+        default,
+        cap,
+        cost,
+        wait=wait,
+        budget=budget,
+        horizon=horizon,
+        floor=floor,
+        reward_range=reward_range,
+    )
     with Agent(store=store, name=name) as agent:
         agent.configure(specs.build(policy, bandits.Policy) if policy else None, **settings)
 

@@ -38,6 +38,18 @@ class Estimate(NamedTuple):
         return f"{self.value:{style}} ({self.low:{style}} to {self.high:{style}})"
 
 
+class Range(NamedTuple):
+    """A value and its 95% interval. `value` is None where the data cannot give one."""
+
+    value: float | None
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        value = "none" if self.value is None else f"{self.value:.4g}"
+        return f"{value} ({self.low:.4g} to {self.high:.4g})"
+
+
 def t_quantile(samples: int | Floats) -> Any:
     """How many standard errors make half of Student's interval for a mean."""
     return stdtrit(samples - 1, 1 - TAIL)

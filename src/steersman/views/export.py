@@ -12,6 +12,7 @@ from typing import IO, Any
 import polars as pl
 import polars.selectors as cs
 
+from steersman.core.estimates import Range
 from steersman.core.files import checked_suffix, replacing
 from steersman.core.tables.delimited import FORMULA
 lazy from steersman.models.policy import StepPolicy
@@ -60,6 +61,11 @@ def with_frames(facts: dict[str, Any], **frames: pl.DataFrame) -> bytes:
         name: _spelt(value) if isinstance(value, float) else value for name, value in facts.items()
     }
     return f"{json.dumps(plain, allow_nan=False)[:-1]}{tables}}}\n".encode()
+
+
+def spelt(estimate: Range) -> dict[str, float | str | None]:
+    """For strict JSON."""
+    return {name: x and _spelt(x) for name, x in estimate._asdict().items()}
 
 
 def _spelt(number: float) -> float | str | None:

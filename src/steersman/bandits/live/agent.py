@@ -12,13 +12,13 @@ import numpy as np
 lazy import polars as pl
 lazy from matplotlib.axes import Axes
 
-from steersman.bandits.live import relearning, upkeep
+from steersman.bandits.live import experiments, relearning, upkeep
 from steersman.bandits.live.batches import Receipt, Refusal, rows_of
 from steersman.bandits.live.config import Config, Settings, check_keywords
 from steersman.bandits.live.decisions import Decision, Row
 from steersman.bandits.live.ledger import BATCH, Ledger, MemoryLedger
 from steersman.bandits.live.state import State
-from steersman.bandits.live.status import Counts, Status
+from steersman.bandits.live.status import Status
 from steersman.bandits.live.storage import documents
 from steersman.bandits.live.storage.addresses import address_of
 from steersman.bandits.live.storage.database import NoSuchAgentError
@@ -27,6 +27,7 @@ from steersman.bandits.live.storage.records import database
 from steersman.bandits.live.storage.snapshot import Snapshot
 from steersman.bandits.live.storage.stored import StoredLedger
 from steersman.bandits.live.times import Cut, Moment, cut_at
+from steersman.bandits.live.verdict import Verdict
 from steersman.bandits.live.warm_up import is_log_of, warm_up
 from steersman.bandits.policy import Policy
 from steersman.core import checks
@@ -59,6 +60,8 @@ class Agent:
         caps: How often an arm may be chosen in a day of UTC.
         costs: What each choice of an arm takes from `budget`, which is never overspent.
         horizon: The number of decisions expected, for a policy that needs it.
+        floor: The least probability of each available arm, such as 0.1 for an experiment.
+        reward_range: The least and the most that a reward can be, if the policy does not say.
         keep: In memory, how many of the latest decisions can still be rewarded.
 
     >>> from steersman import bandits as b
@@ -84,6 +87,7 @@ class Agent:
             raise InputError(f"expected a bandit Policy, not {quoted(policy)}")
         check_keywords(settings, "Agent")
         seed, keep = checked_seed(seed), checks.whole("keep", keep)
+        self._name = name
 
         def new_state(policy: Policy) -> State:
             state = State(policy, Config.new(policy, arms, seed, settings))
@@ -129,7 +133,7 @@ class Agent:
             now, calm = time.time(), ledger.state.calm
             if not calm[0] <= now < calm[1]:
                 upkeep.expire(ledger, now)
-            return self._reward(id, reward)
+            return self._reward(id, reward, now)
 
     def reward_many(self, rewards: Any, **options: Any) -> Receipt:
         """Send many rewards. A bad row is reported, and stops no other.
@@ -145,10 +149,10 @@ class Agent:
         learnt, refused = list[bool](), list[Refusal]()
         for rows in batched(rows_of(rewards, **options), BATCH, strict=False):
             with self._ledger.writing():
-                upkeep.expire(self._ledger, time.time())
+                upkeep.expire(self._ledger, now := time.time())
                 for place, id, reward in rows:
                     try:
-                        learnt.append(self._reward(id, reward))
+                        learnt.append(self._reward(id, reward, now))
                     except InputError as error:
                         refused.append(Refusal(place, id, str(error)))
         return Receipt(sum(learnt), len(learnt) - sum(learnt), refused)
@@ -225,8 +229,31 @@ class Agent:
         return log_frame(*self._rows(since))
 
     def status(self) -> pl.DataFrame:
-        """Each arm's rewards: how many, their mean and 95% interval; and its chance to be best."""
+        """Each arm's rewards: how many, their mean, and a 95% interval that holds at all looks.
+
+        `chance_best` is a posterior, and no rule for stopping. For that, see `verdict`.
+        """
         return self._status().to_frame()
+
+    def verdict(self, control: Any = None) -> Verdict:
+        """Is there a winner yet? It may be asked at any time, and as often as you like.
+
+        Args:
+            control: The arm to compare the others with. By default the first.
+
+        Returns:
+            The `winner`, or None to go on; and each other arm's `lifts` over the control.
+
+        >>> from steersman import bandits as b
+        >>> agent = b.Agent(b.BetaThompson(), ["old", "new"], floor=0.1, seed=0)
+        >>> while agent.verdict().winner is None:
+        ...     _ = agent.reward((decision := agent.choose()).id, decision.arm == "new")
+        >>> agent.verdict().winner
+        'new'
+        """
+        with self._ledger.reading() as view:
+            experiment = experiments.of_agent(view, time.time(), self.log)
+        return Verdict(experiment._replace(name=self._name * (self._name != "default")), control)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the posterior of each arm's mean reward, from a flat prior."""
@@ -258,6 +285,7 @@ class Agent:
         """
         self, (state, decisions, keep) = cls.__new__(cls), documents.from_json(text, policy)
         _refuse_another_policy(state, policy)
+        self._name = name
         if store is None:
             self._ledger = MemoryLedger(state, keep, decisions)
             return self
@@ -284,20 +312,19 @@ class Agent:
             cut = Cut() if since is None else cut_at(since, now, state.last)
             rows = upkeep.rows_once_expired(view, cut, now)
             names = {arm.number: arm.name for arm in state.config.arms}
-        return list(rows), names, state.policy.reward_range
+        return list(rows), names, state.config.limits(state.policy)
 
     def _status(self) -> Status:
         with self._ledger.reading() as view:
-            counts = Counts.of(view.state, upkeep.overdue(view, time.time()))
-        return Status(counts)
+            return Status(view, time.time())
 
-    def _reward(self, id: Any, reward: Any) -> bool:
+    def _reward(self, id: Any, reward: Any, now: float) -> bool:
         if type(reward) is not float:
             reward = float(reward) if isinstance(reward, bool | np.bool_) else reward
             reward = checks.number("a reward", reward)
         ledger = self._ledger
         decision = (type(id) is int and ledger.get(id)) or self._find(id)
-        if learnt := ledger.state.settle(decision, reward):
+        if learnt := ledger.state.settle(decision, reward, now):
             ledger.update([decision])
         return learnt
 

@@ -9,6 +9,7 @@ import numpy as np
 from steersman.bandits.policy import Policy
 from steersman.bandits.problem import MAX_ARMS
 from steersman.core import checks
+from steersman.core.arrays import as_floats
 from steersman.core.errors import InputError, listed, quoted
 from steersman.core.fingerprints import own_code
 
@@ -22,6 +23,8 @@ class Settings(TypedDict, total=False):
     costs: Mapping[Any, float]
     budget: float | None
     horizon: int | None
+    floor: float
+    reward_range: tuple[float, float] | None
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,26 @@ class Config:
     wait: float = 600.0
     budget: float | None = None
     horizon: int | None = None
+    floor: float = 0.0
+    reward_range: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        active = sum(arm.retired_after is None for arm in self.arms)
+        if self.floor * active > 1 + 1e-12:
+            raise InputError(
+                f"{active:,} arms cannot each have the floor {self.floor:g};"
+                f" it can be at most 1/{active}"
+            )
+
+    def limits(self, policy: Policy) -> tuple[float, float]:
+        """The least and the most that a reward can be."""
+        (low, high), (least, most) = policy.reward_range, self.reward_range or policy.reward_range
+        return max(low, least), min(high, most)
+
+    def check(self, reward: float, what: str = "the reward") -> None:
+        """Raises InputError unless it is in `reward_range`."""
+        if self.reward_range and not self.reward_range[0] <= reward <= self.reward_range[1]:
+            raise InputError(f"{what} is {reward:g}, outside reward_range={self.reward_range}")
 
     @classmethod
     def new(cls, policy: Policy, arms: Any, seed: int, settings: Settings) -> Config:
@@ -62,7 +85,7 @@ class Config:
         budget, horizon = given["budget"], given["horizon"]
         if costs and budget is None:
             raise InputError("a cost needs an agent with a budget")
-        return replace(
+        config = replace(
             self,
             arms=[
                 arm.limited(caps.get(arm.number, arm.cap), costs.get(arm.number, arm.cost))
@@ -72,7 +95,14 @@ class Config:
             wait=checks.not_negative("wait", given["wait"]),
             budget=None if budget is None else checks.positive("budget", budget),
             horizon=None if horizon is None else checks.whole("horizon", horizon),
+            floor=checks.fraction("floor", given["floor"]),
+            reward_range=checked_range(given["reward_range"]),
         )
+        if isinstance(config.default, float):
+            config.check(config.default, "the default")
+        if not config.limits(policy)[0] < config.limits(policy)[1]:
+            raise InputError(f"{policy} needs {policy.rewards_needed()}, not {config.reward_range}")
+        return config
 
     def with_arm(self, name: Any, cap: int | None, cost: float | None) -> Config:
         """With a new arm, or with a known one active under other limits."""
@@ -112,6 +142,8 @@ class Config:
         ]:
             if str(name) not in ever:
                 raise InputError(f"{title} has no arm {quoted(name)}; add it with add_arm")
+        if "reward_range" in given:
+            given["reward_range"] = checked_range(given["reward_range"])
         for key, value in given.items():
             if value != getattr(self, key):
                 has = f"{key}={getattr(self, key)!r}, not {value!r}"
@@ -138,6 +170,16 @@ def check_keywords(settings: Settings, function: str) -> None:
     for key in "caps", "costs":
         if not isinstance(value := settings.get(key), Mapping | None):
             raise InputError(f"{key}= must map arms to numbers, not {quoted(value)}")
+
+
+def checked_range(given: Any) -> tuple[float, float] | None:
+    """Either end may be infinite."""
+    if given is None:
+        return None
+    ends = as_floats(given, "reward_range")
+    if ends.shape != (2,) or not ends[0] < ends[1] or (abs(ends[np.isfinite(ends)]) >= 1e100).any():
+        raise InputError(f"reward_range must be (low, high), not {quoted(ends.tolist())}")
+    return float(ends[0]), float(ends[1])
 
 
 def checked_names(arms: Any) -> list[Any]:

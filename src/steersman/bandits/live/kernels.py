@@ -63,13 +63,16 @@ def _choose(
     arm = policy.choose(turn)
     if not turn.allows(arm):
         return -1, chance
-    if not draws:
-        before, total = turn.rng.state, policy.weigh(turn)
-        if turn.rng.state != before:
-            return -1, chance
-        chance = turn.scores[arm] / total
+    before = turn.rng.state
+    total = math.nan if draws else policy.weigh(turn)
+    if turn.rng.state != before:
+        return -1, chance
+    uniform = tallies.floor * turn.count() if tallies.floor else 0.0  # the share chosen at random
+    if uniform and turn.rng.random() < uniform:
+        arm = turn.any_arm()
+    chance = tallies.floor + (1 - uniform) * (turn.scores[arm] / total)
     if counts:
-        tallies.wait(arm, chance, 1.0)
+        tallies.begin(t, arm, chance)
     return arm, chance
 
 
@@ -83,7 +86,7 @@ def _learn(
     tallies.turn.t, tallies.turn.probability = t, chance
     policy._refresh()
     policy.learn(arm, reward, tallies.turn)
-    return settle(tallies, arm, reward, chance, kind)
+    return settle(tallies, t, arm, reward, chance, kind)
 
 
 @kernel
@@ -128,12 +131,12 @@ def _assume(policy: Policy, tallies: Tallies) -> None:
 
 @kernel
 def settle(
-    tallies: Tallies, arm: int, reward: float, chance: float, kind: int
+    tallies: Tallies, t: int, arm: int, reward: float, chance: float, kind: int
 ) -> tuple[float, float]:
     """All of `_learn` but the policy's part."""
     if kind != UNCOUNTED:
         tallies.wait(arm, chance, -1.0)
-        tallies.count(arm, reward, 1.0)
+        tallies.count(t, arm, reward, 1.0)
         tallies.learnt += 1
     if kind == OBSERVED:
         tallies.observe(reward)
@@ -141,21 +144,26 @@ def settle(
 
 
 @kernel
-def wait(tallies: Tallies, arm: int, chance: float, times: float) -> None:
-    tallies.wait(arm, chance, times)
+def begin(tallies: Tallies, t: int, arm: int, chance: float) -> None:
+    tallies.begin(t, arm, chance)
 
 
 @kernel
-def replace(tallies: Tallies, arm: int, old: float, new: float) -> None:
-    tallies.count(arm, old, -1.0)
-    tallies.count(arm, new, 1.0)
+def abandon(tallies: Tallies, arm: int, chance: float) -> None:
+    tallies.wait(arm, chance, -1.0)
+
+
+@kernel
+def replace(tallies: Tallies, t: int, arm: int, old: float, new: float) -> None:
+    tallies.count(t, arm, old, -1.0)
+    tallies.count(t, arm, new, 1.0)
     tallies.observe(new)
 
 
 @kernel
 def count_all(tallies: Tallies, arms: Floats, rewards: Floats) -> None:
     for row in range(len(arms)):
-        tallies.count(int(arms[row]), rewards[row], 1.0)
+        tallies.count(0, int(arms[row]), rewards[row], 1.0)
         tallies.observe(rewards[row])
         tallies.learnt += 1
 

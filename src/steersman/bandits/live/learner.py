@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steersman.bandits.beliefs import Beta
+from steersman.bandits.beliefs import Beta, StudentT
 from steersman.bandits.live import kernels
+from steersman.bandits.live.config import Config
 from steersman.bandits.live.decisions import Outcome
 from steersman.bandits.live.kernels import DEFAULT, OBSERVED, REFUSED, UNCOUNTED, kernels_for
 from steersman.bandits.live.memory import Arrays, Memory
@@ -23,7 +24,7 @@ from steersman.bandits.live.tallies import Tallies
 from steersman.bandits.policy import Policy, Pulls, ThompsonPolicy
 from steersman.bandits.problem import Problem
 from steersman.core import user_code
-from steersman.core.arrays import Floats, Integers
+from steersman.core.arrays import Floats, Integers, Mask
 from steersman.core.compiled import read
 from steersman.core.errors import InputError
 from steersman.core.fingerprints import own_code
@@ -36,18 +37,29 @@ class Assumed(NamedTuple):
     learnt: float
 
 
+class Floored(NamedTuple):
+    """A posterior mixed with uniform choices, so that no probability is below `floor`."""
+
+    belief: Beta | StudentT
+    floor: float
+
+    def chance_of_best(self, among: Mask) -> Floats:
+        left = 1 - self.floor * np.count_nonzero(among)
+        return self.floor * among + left * self.belief.chance_of_best(among)
+
+
 class Learner:
     """Arms are places here. The caller sets `turn.context` and `turn.available`."""
 
-    def __init__(self, policy: Policy, problem: Problem, seed: int, default: Any) -> None:
-        self.policy, self.problem, self.assumes = policy, problem, default is not None
+    def __init__(self, policy: Policy, problem: Problem, config: Config) -> None:
+        self.policy, self.problem, self.assumes = policy, problem, config.default is not None
         self.is_own = is_own(policy)
         self.draws = isinstance(policy, ThompsonPolicy)
         unlearns = bool({"learn", "tally"} & dict(own_code(type(policy))).keys())
         self._incremental = self.assumes and (policy.contextual or unlearns)
-        self._counts = Memory(
-            Tallies(problem, seed, _fixed(policy, default), policy.binary), problem
-        )
+        self.floor, silence = config.floor, _fixed(policy, config)
+        tallies = Tallies(problem, config.seed, silence, policy.binary, self.floor)
+        self._counts = Memory(tallies, problem)
         self.observed, self.tallies = self._new_copy(), self._counts.object
         self._observed, self.turn = self.observed.object, self.tallies.turn
         types = (x._numba_type_ for x in (self._observed, self.tallies))  # type: ignore[union-attr]
@@ -66,8 +78,9 @@ class Learner:
         if self.kernels.ready or not all_steps:
             return
         scratch = Memory(Tallies(Problem(1), 0, 0.0, False), Problem(1)).object
-        kernels.wait(scratch, 0, 1.0, 1.0)
-        kernels.replace(scratch, 0, 0.0, 0.0)
+        kernels.begin(scratch, 1, 0, 1.0)
+        kernels.abandon(scratch, 0, 1.0)
+        kernels.replace(scratch, 1, 0, 0.0, 0.0)
         kernels.silence(scratch)
         kernels.renew_stand_ins(scratch, True)
         kernels.has_stale_stand_ins(scratch)
@@ -94,7 +107,7 @@ class Learner:
         belief = policy.posterior(self.turn) if self.draws else chance  # type: ignore[attr-defined]
         if self.assumed:
             self.assume(t, arm, chance)
-        return arm, belief
+        return arm, Floored(belief, self.floor) if self.floor and self.draws else belief
 
     def follow(self, t: int, arm: int, chance: float) -> None:
         """Change as `choose` did in another process."""
@@ -102,13 +115,14 @@ class Learner:
             self.kernels.choose(copy.object, self.tallies, t, self.draws, False)
         if self.assumed:
             kernels.renew_stand_ins(self.tallies, False)
-        self.wait(arm, chance, 1)
+        kernels.begin(self.tallies, t, arm, chance)
+        self.awaited += 1
         if self.assumed:
             self.assume(t, arm, chance)
 
-    def wait(self, arm: int, chance: float, times: int) -> None:
-        kernels.wait(self.tallies, arm, chance, float(times))
-        self.awaited += times
+    def abandon(self, arm: int, chance: float) -> None:
+        kernels.abandon(self.tallies, arm, chance)
+        self.awaited -= 1
 
     def learn(self, t: int, arm: int, reward: float, chance: float, defaulted: bool) -> Outcome:
         """Of an awaited decision."""
@@ -126,12 +140,12 @@ class Learner:
             self.kernels.revise(self._provisional.object, self.tallies, t, arm, *change, chance)
         return reward, defaulted, learnt, of_arm
 
-    def count(self, arm: int, reward: float, chance: float, defaulted: bool) -> Outcome:
+    def count(self, t: int, arm: int, reward: float, chance: float, defaulted: bool) -> Outcome:
         """`learn` for a decision that the policy cannot learn from."""
         kind = DEFAULT if defaulted else OBSERVED
         self.awaited -= 1
         self.assumed = self.assumed if self.awaited else None
-        return reward, defaulted, *kernels.settle(self.tallies, arm, reward, chance, kind)
+        return reward, defaulted, *kernels.settle(self.tallies, t, arm, reward, chance, kind)
 
     def revise(self, t: int, arm: int, reward: float, chance: float, earlier: Outcome) -> None:
         """A real reward takes the place of a default."""
@@ -193,6 +207,8 @@ class Learner:
     def adopt_tallies(self, old: Learner, kept: Integers | None = None) -> None:
         self._counts.adopt(old._counts, kept)
         self.awaited = old.awaited
+        if not len(self.tallies.by_period):
+            np.asarray(self.tallies.since).fill(0)
 
     def adopt_policy(self, old: Learner, kept: Integers | None, absent: Floats) -> None:
         """From one with other arms, or with fewer features, of which `absent` stands for none."""
@@ -216,8 +232,9 @@ def is_own(policy: Policy) -> bool:
     return not any(home.startswith("steersman.bandits.policies.") for home in homes)
 
 
-def _fixed(policy: Policy, default: Any) -> float:
+def _fixed(policy: Policy, config: Config) -> float:
     """The reward for silence, or NaN if that depends on the rewards so far."""
-    if default not in ("worst", None):
-        return float(default)
-    return float(policy.reward_range[0]) if policy.reward_range[0] > -math.inf else math.nan
+    if config.default not in ("worst", None):
+        return float(config.default)
+    worst = config.limits(policy)[0]
+    return float(worst) if worst > -math.inf else math.nan

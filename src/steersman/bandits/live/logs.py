@@ -1,8 +1,10 @@
 """Logs of decisions: an agent's own, or any table."""
 
+import copy
 import datetime as dt
 import hashlib
 import json
+import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from typing import Any, cast
@@ -10,26 +12,29 @@ from typing import Any, cast
 import numpy as np
 
 from steersman.bandits.live import contexts
+from steersman.bandits.live.config import checked_range
 from steersman.bandits.live.contexts import Context, Features
 from steersman.bandits.live.storage.addresses import is_address
 from steersman.bandits.live.times import normalised
-from steersman.core.arrays import Floats, Integers, first, interleaved
+from steersman.core.arrays import Floats, Integers, Mask, first, interleaved
 from steersman.core.errors import InputError, quoted
 from steersman.core.files import encoded
 from steersman.core.tables import Column, Table, read_table
+from steersman.core.tables.dates import readings
 from steersman.formats.bandit_tables import REWARD, feature
 from steersman.formats.typos import refuse_other_spellings
 
-_ARM = Column("arm", "action item item_id variant choice")
-_PROBABILITY = Column("probability", "propensity propensity_score pscore prob p", numeric=True)
-_COUNT = Column("count", "counts frequency freq pulls | n", False, numeric=True, merges=False)
+ARM = Column("arm", "action item item_id variant choice")
+PROBABILITY = Column("probability", "propensity propensity_score pscore prob p", numeric=True)
+COUNT = Column("count", "counts frequency freq pulls | n", False, numeric=True, merges=False)
 _WHEN = (
     Column("date", "| day | week | month", required=False),
     Column("time", "| timestamp | datetime | created_at | ts", required=False),
 )
+_TIME = Column("time", required=False)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 MAX_ROWS = 100_000_000  # that the counts of a log may add up to
-_OWN = "among", "arms", "context", "reward_range", "learnt"  # columns that only an agent's log has
+OWN = "among", "arms", "context", "reward_range", "learnt"  # columns that only an agent's log has
 
 
 class Decisions:
@@ -53,25 +58,22 @@ class Decisions:
             raise InputError("a log is a table or an agent; to read a store, pass Agent(store=...)")
         keys = [context] if isinstance(context, str) else context
         self.keys = {f"feature {quoted(key)}": key for key in keys}
-        columns = [_ARM, REWARD, _PROBABILITY._replace(required=needs_probability), _COUNT]
-        columns += [*_WHEN, Column("id", required=False)] * for_learning
-        columns += [Column(name, required=False, numeric=name == "learnt") for name in _OWN]
+        columns = [ARM, REWARD, PROBABILITY._replace(required=needs_probability), COUNT]
+        columns += [*_WHEN, Column("id", required=False)] if for_learning else [_TIME]
+        columns += [Column(name, required=False, numeric=name == "learnt") for name in OWN]
+        columns += [Column("defaulted", required=False)]
         columns += [Column(name) for name in self.keys]
         renamed = {name: own for name, own in named.items() if own != name} | self.keys
         source = source.log() if hasattr(source, "warm_up") else source
         self.table = table = read_table(encoded(source, encoding), columns, renamed, sheet)
-        self.is_own = all(name in table for name in _OWN)
+        self.is_own = all(name in table for name in OWN)
         self.chosen, (arm,) = table.names("arm")
-        reward = table.numbers("reward", missing=self.is_own)  # NaN while it is awaited
-        chance = table.numbers("probability", 1.0)
-        if (row := first(~((chance > 0) & (chance <= 1)))) is not None:
-            cause = f"the probability is {chance[row]:g}, but must be above 0 and at most 1"
-            raise table.error(row, cause)
-        if (row := first(~(abs(reward) < 1e100) & ~table.empty("reward"))) is not None:
-            raise table.error(row, f"the reward is {reward[row]}")
+        reward, chance = rewards(table, self.is_own), probabilities(table)
         self._lines = _counted_lines(table)
         self.arm, self.reward = arm[self._lines], reward[self._lines]
         self.probability = chance[self._lines]
+        if "time" in table and not (for_learning or "defaulted" in table):
+            table.ignore(["time"], noted=True)
         self.notes = () if self.is_own else table.notes
 
     @property
@@ -79,15 +81,25 @@ class Decisions:
         """For each decision, its row of the table."""
         return np.arange(len(self.table))[self._lines]
 
-    @property
-    def arms(self) -> list[Any]:
-        """Those of the agent that made the log, in its order. None for any other table."""
-        known = self._parsed("arms")[0] if self.is_own else []
-        return list(dict.fromkeys(arm for arms in known for arm in arms))
+    def only(self, rows: Mask) -> Decisions:
+        """With some of the decisions."""
+        part = copy.copy(self)
+        for name in "contexts", "given_contexts", "features", "hashes":
+            vars(part).pop(name, None)
+        part._lines, part.arm = self.lines[rows], self.arm[rows]
+        part.reward, part.probability = self.reward[rows], self.probability[rows]
+        return part
 
     @property
-    def reward_range(self) -> list[float]:
-        return self._parsed("reward_range")[0][0] if self.is_own else []
+    def defaulted(self) -> Mask:
+        """For each decision, whether its reward is only a default."""
+        return self.table.flags("defaulted")[self._lines]
+
+    @property
+    def seconds(self) -> Floats | None:
+        """The time of each decision since 1970, if the log has one."""
+        found = readings(self.table.cells("time")) if "time" in self.table else []
+        return found[0][self._lines] / 1e6 if found else None
 
     def refuse_typos(self) -> None:
         """For when nothing but the log says what the arms are."""
@@ -97,7 +109,7 @@ class Decisions:
         """The distinct lists of available arms, with None for all; and which one each row had."""
         if not self.is_own:
             return [None], np.zeros(len(self.arm), np.uint32)
-        lists, codes = self._parsed("among")
+        lists, codes = _parsed(self.table, "among")
         return [None if arms == "all" else arms for arms in lists], codes[self._lines]
 
     @cached_property
@@ -182,30 +194,68 @@ class Decisions:
             cause = f"the context {quoted(text)} is not as an agent writes it"
             raise self.table.error(cells.index(text), cause) from None
 
-    def _parsed(self, column: str) -> tuple[list[Any], Integers]:
-        texts, (codes,) = self.table.names(column)
-        values = []
-        for code, text in enumerate(map(str, texts)):
-            try:
-                values.append(
-                    text if (column, text) == ("among", "all") else list(json.loads(text))
-                )
-            except ValueError, TypeError, RecursionError:
-                cause = f"the {column} {quoted(text)} is not as an agent writes it"
-                raise self.table.error(first(codes == code), cause) from None
-        return values, codes
+
+def rewards(table: Table, may_await: bool) -> Floats:
+    """NaN where one is awaited."""
+    reward = table.numbers("reward", missing=may_await)
+    if (row := first(~(abs(reward) < 1e100) & ~table.empty("reward"))) is not None:
+        raise table.error(row, f"the reward is {reward[row]}")
+    return reward
+
+
+def refuse_outside(table: Table, reward: Floats, limits: tuple[float, float] | None) -> None:
+    """For a reward on each line."""
+    low, high = limits or (-math.inf, math.inf)
+    if (row := first((reward < low) | (reward > high))) is not None:
+        raise table.error(row, f"the reward {reward[row]:g} is not from {low:g} to {high:g}")
+
+
+def probabilities(table: Table) -> Floats:
+    chance = table.numbers("probability", 1.0)
+    if (row := first(~((chance > 0) & (chance <= 1)))) is not None:
+        cause = f"the probability is {chance[row]:g}, but must be above 0 and at most 1"
+        raise table.error(row, cause)
+    return chance
+
+
+def counts(table: Table, most: int) -> Floats:
+    """How many decisions each line stands for."""
+    count = table.numbers("count", 1.0)
+    if "count" not in table:
+        return count
+    if table.title("count").lower() == "n" and count[0] <= 1 and (np.diff(count) == 1).all():
+        table.ignore(["count"], noted=True)  # it numbers the lines
+        return np.ones(len(table))
+    if (row := first(~((count >= 0) & (count % 1 == 0)))) is not None:
+        raise table.error(row, f"the count is {count[row]:g}, but must be a whole number from 0")
+    if not 0 < count.sum() <= most:
+        cause = f"the counts add up to {count.sum():,.0f}, which is not from 1 to {most:,}"
+        raise table.error(None, cause)
+    return count
+
+
+def own_arms(table: Table) -> list[Any]:
+    """Those of the agent that made a log, in its order."""
+    return list(dict.fromkeys(arm for arms in _parsed(table, "arms")[0] for arm in arms))
+
+
+def own_range(table: Table) -> tuple[float, float] | None:
+    """The range of rewards that the agent had, if any."""
+    return checked_range(_parsed(table, "reward_range")[0][0] or None)
+
+
+def _parsed(table: Table, column: str) -> tuple[list[Any], Integers]:
+    texts, (codes,) = table.names(column)
+    values = []
+    for code, text in enumerate(map(str, texts)):
+        try:
+            values.append(text if (column, text) == ("among", "all") else list(json.loads(text)))
+        except ValueError, TypeError, RecursionError:
+            cause = f"the {column} {quoted(text)} is not as an agent writes it"
+            raise table.error(first(codes == code), cause) from None
+    return values, codes
 
 
 def _counted_lines(table: Table) -> Integers | slice:
-    if "count" not in table:
-        return slice(None)
-    counts = table.numbers("count")
-    if table.title("count").lower() == "n" and counts[0] <= 1 and (np.diff(counts) == 1).all():
-        table.ignore(["count"], noted=True)  # it numbers the lines
-        return slice(None)
-    if (row := first(~((counts >= 0) & (counts % 1 == 0)))) is not None:
-        raise table.error(row, f"the count is {counts[row]:g}, but must be a whole number from 0")
-    if not 0 < counts.sum() <= MAX_ROWS:
-        cause = f"the counts add up to {counts.sum():,.0f}, which is not from 1 to {MAX_ROWS:,}"
-        raise table.error(None, cause)
-    return slice(None) if (counts == 1).all() else interleaved(counts)
+    count = counts(table, MAX_ROWS) if "count" in table else None
+    return slice(None) if count is None or (count == 1).all() else interleaved(count)

@@ -58,7 +58,8 @@ class Memory[C: Compiled]:
             for axis, kind in enumerate(old._axes.get(name, ())):
                 known = known.take(kept, axis) if kind == "arms" and kept is not None else known
             if name in self.fields and not old._is_as_given(name, known):
-                self.fields[name][*map(slice, known.shape)] = known
+                shared = (*map(slice, map(min, known.shape, self.fields[name].shape, strict=True)),)
+                self.fields[name][shared] = known[shared]
 
     def copy(self, twin: Memory[C]) -> None:
         """From one of the same layout. Its caches, which may be dear, stay this one's own."""

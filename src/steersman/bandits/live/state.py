@@ -10,6 +10,7 @@ from steersman.bandits.live import contexts, kernels
 from steersman.bandits.live.config import Config
 from steersman.bandits.live.contexts import Context, Features
 from steersman.bandits.live.decisions import Decision, Offer, Outcome, Row
+from steersman.bandits.live.delays import Delays
 from steersman.bandits.live.learner import Learner
 from steersman.bandits.live.spending import Spending
 from steersman.bandits.live.warm_up import WarmUps
@@ -34,6 +35,7 @@ class State:
     def __init__(self, policy: Policy, config: Config, features: Features | None = None) -> None:
         self.policy, self.contextual = policy, policy.contextual
         self.spending, self.warm_ups = Spending(), WarmUps()
+        self.delays = Delays()
         self.last = 0  # the latest id
         self.waiting = 1  # no decision before this one is awaited
         self.calm = math.inf, -math.inf  # no decision expires between these times
@@ -74,9 +76,14 @@ class State:
             self.journal.append(["choose", decision.row()])
         return decision
 
-    def settle(self, decision: Decision, reward: float, defaulted: bool = False) -> bool:
-        """Learn a reward, in place of any default. Returns False if it was learnt before."""
-        earlier = decision.outcome
+    def settle(self, decision: Decision, reward: float, now: float | None) -> bool:
+        """Learn a reward that comes `now`, in place of any default; or, with None, a default.
+
+        Returns False if it was learnt before.
+        """
+        earlier, defaulted = decision.outcome, now is None
+        if self.config.reward_range:
+            self.config.check(reward)
         if earlier[0] is None:
             if self.contextual and decision.context is None:
                 decision.outcome = self._settle_unseen(decision, reward, defaulted)
@@ -86,21 +93,21 @@ class State:
             if not self.learner.awaited:
                 self.waiting = self.last + 1
         elif earlier[1]:
-            self._replace_default(decision, reward)
+            self._replace_default(decision, reward, now or decision.time)
         elif earlier[0] == reward:
             return False
         else:
             raise InputError(f"decision {decision.id} already has the reward {earlier[0]:g}")
         if self.journal is not None:
-            self.journal.append(["settle", decision.row(earlier), reward, defaulted])
+            self.journal.append(["settle", decision.row(earlier), reward, now])
         return True
 
     def abandon(self, decision: Decision) -> None:
         """Stop waiting for a decision that is about to be forgotten."""
         if self.config.default is not None:
-            self.settle(decision, self.learner.silence(), defaulted=True)
+            self.settle(decision, self.learner.silence(), None)
         else:
-            self.learner.wait(*self.recall(decision), -1)
+            self.learner.abandon(*self.recall(decision))
             self._record("abandon", decision.row())
 
     def assume(self, awaited: Iterable[Decision]) -> None:
@@ -170,8 +177,8 @@ class State:
         match change:
             case ["choose", row]:
                 self._follow(self.decision(row))
-            case ["settle", row, reward, defaulted]:
-                self.settle(self.decision(row), reward, defaulted)
+            case ["settle", row, reward, now]:
+                self.settle(self.decision(row), reward, now)
             case ["abandon", row]:
                 self.abandon(self.decision(row))
             case ["assume", *rows]:
@@ -203,15 +210,17 @@ class State:
     def _settle_unseen(self, decision: Decision, reward: float, defaulted: bool) -> Outcome:
         self.policy.check(reward)
         place, chance = self.recall(decision)
-        return self.learner.count(place, reward, chance, defaulted)
+        return self.learner.count(decision.id, place, reward, chance, defaulted)
 
-    def _replace_default(self, decision: Decision, reward: float) -> None:
+    def _replace_default(self, decision: Decision, reward: float, now: float) -> None:
         self.policy.check(reward)
         place, chance = self.recall(decision)
         default, _, learnt, of_arm = decision.outcome
         if self.teaches(decision) and reward != default:
             self.learner.revise(decision.id, place, reward, chance, decision.outcome)
-        kernels.replace(self.learner.tallies, place, default or 0.0, reward)
+        if reward != default:
+            self.delays = self.delays.adding(now - decision.time)
+        kernels.replace(self.learner.tallies, decision.id, place, default or 0.0, reward)
         decision.outcome = reward, False, learnt, of_arm
 
     def _spend(self, place: int, now: float) -> None:
@@ -270,4 +279,4 @@ class State:
         budgets = [config.budget] if config.budget else []
         shares = [[arm.cost / budget for arm in config.arms] for budget in budgets]
         problem = Problem(arms, config.horizon, size, costs=np.array(shares).reshape(-1, arms))
-        return Learner(self.policy, problem, config.seed, config.default)
+        return Learner(self.policy, problem, config)

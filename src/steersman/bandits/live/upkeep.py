@@ -50,7 +50,7 @@ def _expire_some(ledger: Ledger, now: float) -> int:
         expired.append(decision)
     silence = state.learner.silence() if expired else 0.0
     for decision in expired:
-        state.settle(decision, silence, defaulted=True)
+        state.settle(decision, silence, None)
     ledger.update(expired)
     state.waiting, state.calm = waiting, (now - SKEW, oldest + state.config.wait)
     return len(expired)

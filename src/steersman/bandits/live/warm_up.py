@@ -73,6 +73,7 @@ def warm_up(state: State, log: Decisions) -> int:
         places[code] = state.place(log.chosen[code])
     for reward in np.unique(log.reward[rows]).tolist():
         state.policy.check(reward)
+        state.config.check(reward)
     if state.contextual:
         state.cover(contexts[row] for row in rows.tolist())
     for part in (rows[at : at + 10 * BATCH] for at in range(0, len(rows), 10 * BATCH)):

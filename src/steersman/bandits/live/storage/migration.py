@@ -12,6 +12,7 @@ import numpy as np
 
 from steersman.bandits.live.decisions import Row
 from steersman.bandits.live.memory import Arrays
+from steersman.bandits.live.rewards import Rewards
 from steersman.bandits.live.state import State
 from steersman.bandits.live.storage.snapshot import blank_state
 from steersman.bandits.live.warm_up import WarmUps
@@ -73,7 +74,8 @@ def _header(facts: dict[str, Any]) -> dict[str, Any]:
     day, today = int(facts["day"]), dict(zip(map(str, names), facts["today"], strict=True))
     return {
         "policy": {"text": facts["policy"]},
-        "config": config | {"arms": arms, "forgotten": []},
+        "config": config | {"arms": arms, "forgotten": [], "reward_range": None},
+        "delays": [],
         "features": [(key, kind, 0.0 if [key, ""] in columns else None) for key, kind in columns],
         "spending": {"days": {str(day): today}, "latest": day, "spent": facts["spent"]},
         "last": last,
@@ -94,7 +96,38 @@ def _tallies(read: Reader, rows: Callable[[int], Iterable[Row]], state: State) -
             found["weights"][row.arm] += 0 if state.learner.draws else 1 / row.probability
         elif not row.defaulted:
             highest = max(highest, row.reward)
-    return {f"tallies.{name}": x for name, x in (found | {"highest": np.array([highest])}).items()}
+    found |= _shapes(found, rows) | {"highest": np.array([highest])}
+    blank = {name: x for name, x in state.learner.saved().items() if name.startswith("tallies.")}
+    return blank | {f"tallies.{name}": x for name, x in found.items()}
+
+
+def _shapes(tallies: Arrays, rows: Callable[[int], Iterable[Row]]) -> Arrays:
+    """The cubes, the extremes and the ties, which that format lacked.
+
+    Those of clicks follow from the sums, and those of amounts from the log. Amounts that were
+    warmed up from are in neither, so each arm's stand as two values with their mean and variance.
+    """
+    arms, first = np.arange(len(tallies["pulls"])), tallies["first"][0]
+    kept = rows(1) if tallies["amounts"].any() else ()
+    logged = [(row.arm, row.reward) for row in kept if row.reward is not None]
+    arm, reward = np.array(logged, float).reshape(-1, 2).T
+    known = Rewards.of(arm.astype(int), reward, np.ones(len(arm)), len(arms), first)
+    names = "pulls", "sums", "squares"
+    n, sums, squares = np.array([tallies[name] for name in names]) - known.powers[0, :3]
+    amounts = tallies["amounts"] - np.bincount(arm.astype(int), reward * (1 - reward) != 0, len(n))
+    others = np.where(amounts > 0, amounts, np.rint(sums))  # than 0
+    mean = np.where(amounts > 0, sums / others.clip(min=1), 1.0)
+    spread = (squares + 2 * first * sums - n * first**2) / others.clip(min=1) - mean**2
+    deviation = np.sqrt(spread.clip(min=0)) * (amounts > 1)
+    for counts, value in (
+        (n - others, 0.0),
+        (others / 2, mean - deviation),
+        (others / 2, mean + deviation),
+    ):
+        known = known.adding(counts[None], value)
+    at_most = np.where(deviation > 0, 1.0, known.at_most)  # or a stand-in would pass for a limit
+    extremes = {name: getattr(known, name) for name in ("least", "most", "at_least", "zeros")}
+    return extremes | {"at_most": at_most, "cubes": known.powers[0, 3]}
 
 
 def _unchanged(read: Reader, state: State) -> Arrays:

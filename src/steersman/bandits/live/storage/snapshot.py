@@ -10,8 +10,9 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from steersman.bandits.live.config import Arm, Config
+from steersman.bandits.live.config import Arm, Config, checked_range
 from steersman.bandits.live.contexts import Features
+from steersman.bandits.live.delays import Delays
 from steersman.bandits.live.spending import Spending
 from steersman.bandits.live.state import State
 from steersman.bandits.live.storage.policies import described, policy_of
@@ -30,11 +31,14 @@ class Snapshot(NamedTuple):
     def of(cls, state: State) -> Snapshot:
         config = vars(state.config) | {"arms": [vars(arm) for arm in state.config.arms]}
         config["forgotten"] = sorted(state.config.forgotten)
+        if span := state.config.reward_range:  # as text, since strict JSON has no infinity
+            config["reward_range"] = list(map(str, span))
         header = {
             "policy": described(state.policy),
             "config": config,
             "features": state.features.columns,
             "spending": asdict(state.spending),
+            "delays": state.delays,
             "warm_ups": state.warm_ups.digests,
             "last": state.last,
             "waiting": state.waiting,
@@ -61,9 +65,11 @@ def blank_state(header: dict[str, Any], given: Policy | None) -> State:
     """With all that the header says, and nothing learnt."""
     stored = header["config"]
     arms, forgotten = [Arm(**arm) for arm in stored["arms"]], frozenset(stored["forgotten"])
-    config = Config(**stored | {"arms": arms, "forgotten": forgotten})
+    span = checked_range(stored["reward_range"])
+    config = Config(**stored | {"arms": arms, "forgotten": forgotten, "reward_range": span})
     state = State(policy_of(header["policy"], given), config, Features(header["features"]))
     state.last, state.waiting = int(header["last"]), int(header["waiting"])
+    state.delays = Delays(*header["delays"])
     state.set_spending(Spending(**header["spending"]))
     return state
 

@@ -1,0 +1,118 @@
+"""An agent, or a table of a test, as an experiment."""
+
+import datetime as dt
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from steersman.bandits.live import lifts
+from steersman.bandits.live.assessment import Assessment
+from steersman.bandits.live.config import checked_range
+from steersman.bandits.live.counts import Counts
+from steersman.bandits.live.evidence import Evidence
+from steersman.bandits.live.ledger import Ledger
+from steersman.bandits.live.lifts import Lifts
+from steersman.bandits.live.rewards import Rewards
+from steersman.bandits.live.verdict import Experiment, Verdict
+from steersman.core.arrays import Integers, Mask
+from steersman.core.intervals import UNBOUNDED, Mean
+lazy from steersman.bandits.live.experiment_table import ExperimentTable
+
+type Comparison = Callable[[Integers, int, bool], tuple[Lifts, str | None]]
+
+CONTROLS = "control", "baseline", "original", "old", "a"  # names, from the likeliest
+
+
+def verdict(
+    table: Any,
+    control: Any = None,
+    *,
+    once: bool = False,
+    name: str | None = None,
+    reward_range: tuple[float, float] | None = None,
+    **columns: Any,
+) -> Verdict:
+    """Has an A/B/n test a winner?
+
+    Args:
+        table: A frame or a file. It has an arm and a reward for each visitor, or each arm's
+            visitors and conversions. With a date, arms are compared over the same days.
+        control: By default the arm called control, baseline, original, old or A, or else the first.
+        once: Whether the test's size was fixed beforehand, and this is its only look. That narrows
+            the intervals.
+        name: For the report. By default the file's.
+        reward_range: The least and the most that a reward could be.
+        columns: The table's own titles as `arm=`, `reward=`, `count=`, `date=` and `probability=`,
+            where None means that it has none; `sheet=` and `encoding=`.
+
+    Returns:
+        The `winner`, or None to go on; and each other arm's `lifts` over the control.
+
+    >>> found = verdict({"arm": ["old", "new"], "visitors": [20_000] * 2, "clicks": [800, 1000]})
+    >>> found.winner, round(found.lifts["new"].value, 4)
+    ('new', 0.01)
+    """
+    lines = ExperimentTable(table, checked_range(reward_range), **columns)
+    counts = _counts_of(lines)
+    compare = _by_period(counts, lines.doubt)
+    if lines.needs_weights:
+        compare = partial(_by_weights, lines.evidence)
+    name = name or (Path(table).stem if isinstance(table, str | Path) else "")
+    active = np.ones(len(lines.arms), np.bool_)
+    found = _experiment(counts, lines.arms, active, compare)._replace(dates=lines.dates)
+    if control is None and not lines.is_own:
+        named = {str(arm).casefold(): arm for arm in lines.arms}
+        control = next((named[word] for word in CONTROLS if word in named), None)
+    return Verdict(found._replace(name=name, notes=lines.notes), control, once)
+
+
+def of_agent(view: Ledger, now: float, log: Callable[[], Any]) -> Experiment:
+    """A policy that reads contexts gives each arm visitors of its own, so that needs the log."""
+    state, (counts, _) = view.state, Counts.of(view, now)
+    compare = _by_period(counts)
+    if state.features.columns:
+        compare = partial(_by_weights, lambda: Evidence.of(log(), state.names))
+    found = _experiment(counts, state.names, state.active.mask, compare)
+    if not (first := view.get(view.first_id())) or not (last := view.get(state.last)):
+        return found
+    began, ended = (f"{dt.datetime.fromtimestamp(x.time, dt.UTC).date()}" for x in (first, last))
+    return found._replace(dates=(began if first.id == 1 else f"before {began}", ended))
+
+
+def _experiment(counts: Counts, arms: list[Any], active: Mask, compare: Comparison) -> Experiment:
+    seen, rewards = counts.rewards.sample(), counts.rewards
+    clicks = counts.limits == (0, 1) and rewards.limits(UNBOUNDED) == (0, 1)
+    visitors = seen.size + counts.awaited
+    return Experiment("", arms, active, visitors, seen.mean, clicks, None, compare)
+
+
+def _counts_of(lines: ExperimentTable) -> Counts:
+    awaited, arms = np.isnan(lines.reward), len(lines.arms)
+    reward, count = np.where(awaited, 0.0, lines.reward), lines.count * ~awaited
+    origin = float(reward[count.argmax()])
+    rewards = Rewards.of(lines.arm, reward, count, arms, origin, lines.period)
+    periods, waiting = len(rewards.pulls), np.bincount(lines.arm, lines.count * awaited, arms)
+    complete = int(lines.period[awaited].min(initial=periods))
+    limits = rewards.limits(lines.reward_range or UNBOUNDED)
+    silence = float(np.clip(0.0, *limits))
+    return Counts(rewards, limits, silence, waiting, 0 * waiting, complete, periods)
+
+
+def _by_period(counts: Counts, doubt: str | None = None) -> Comparison:
+    return lambda *pairs: (lifts.by_period(counts, *pairs), doubt)
+
+
+def _by_weights(
+    evidence: Callable[[], Evidence], challengers: Integers, control: int, once: bool
+) -> tuple[Lifts, str | None]:
+    """Each arm as a target that always takes it."""
+    data = evidence()
+    *arms, base = (Assessment(data, {data.arms[place]: 1}) for place in [*challengers, control])
+    events = np.array([(arm._sample.informative, base._sample.informative) for arm in arms])
+    tail = lifts.tail_of(events.T, len(arms), once)
+    means = Mean.stacked([arm._snips for arm in arms]), Mean.stacked([base._snips] * len(arms))
+    doubts = (f"of {arm.target}, {arm.doubt}" for arm in [base, *arms] if arm.doubt)
+    return Lifts(*means, tail, data.limits), next(doubts, None)
