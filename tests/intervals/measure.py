@@ -17,7 +17,7 @@ NORMAL = 2 * 1.959964  # standard errors in the normal interval
 
 
 class Trial(NamedTuple):
-    covered: bool
+    covered: bool | tuple[bool, ...]  # of several intervals, the worst is reported
     width: float = math.nan  # as a multiple of the normal interval's
     trusted: bool = True  # False if the product disowned the interval, which is then no miss
 
@@ -47,10 +47,10 @@ def judged(low, high, truth, se=math.nan, trusted=True):
 
 
 def summarised(trials):
-    covered, widths, trusted = np.array(trials, float).T
+    covered, widths, trusted = (np.array(column, float) for column in zip(*trials, strict=True))
     widths = np.sort(widths[~np.isnan(widths)])
     median = widths[len(widths) // 2] if len(widths) else math.nan
-    return Measured(np.maximum(covered, 1 - trusted).mean(), median, trusted.mean())
+    return Measured(np.maximum(covered.T, 1 - trusted).mean(-1).min(), median, trusted.mean())
 
 
 def all_rows():

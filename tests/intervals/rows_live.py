@@ -47,11 +47,10 @@ def of_status(agent, laws, looks):
     """The width is that of the most pulled arm, at the last look."""
     means, covered = np.array([law.mean for law in laws]), True
     for _ in looks:
-        status = agent.status()
-        low, high = status["low"].to_numpy(), status["high"].to_numpy()
+        low, high = (status := agent._status()).interval
         covered &= bool(((low <= means) & (means <= high)).all())
-    arm = status["pulls"].arg_max()
-    se = laws[arm].deviation / np.sqrt(status["pulls"][arm])
+    arm = status.pulls.argmax()
+    se = laws[arm].deviation / np.sqrt(status.pulls[arm])
     return judged(low[arm], high[arm], means[arm], se)._replace(covered=covered)
 
 

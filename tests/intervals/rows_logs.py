@@ -1,9 +1,10 @@
-"""`assess` and `replay`. A run is covered only if IPS, SNIPS and the doubly robust estimate are."""
+"""`assess` and `replay`. The coverage is the least of those of IPS, SNIPS and doubly robust."""
 
 import datetime as dt
 from functools import cache, partial
 
 import numpy as np
+import polars as pl
 from laws import GAUSSIAN, REVENUE, clicks, constant, pareto
 from measure import Row, Trial, judged
 
@@ -30,12 +31,13 @@ def late_log(rng, laws, days, delay, rows=6000):
     log, age = fixed_log(rng, laws, [0.5, 0.5], rows), np.linspace(days, 0, rows)
     log["reward"] *= rng.exponential(delay, rows) < age
     now = np.datetime64(dt.datetime.now(dt.UTC).replace(tzinfo=None), "us")
-    return log | {"time": now - (age * 86_400e6).astype("m8[us]"), "defaulted": log["reward"] == 0}
+    times = pl.Series(now - (age * 86_400e6).astype("m8[us]"))
+    return log | {"time": times, "defaulted": log["reward"] == 0}
 
 
 def of_estimates(found, truth, se=np.nan, may_doubt=False):
     """The width is that of SNIPS."""
-    covered = all(x.low <= truth <= x.high for x in found.estimates.values())
+    covered = tuple(x.low <= truth <= x.high for x in found.estimates.values())
     trial = judged(*found.snips[1:], truth, se, found.trustworthy or not may_doubt)
     return trial._replace(covered=covered)
 

@@ -12,6 +12,7 @@ from steersman.core import user_code
 from steersman.core.arrays import Floats, Integers, Mask
 from steersman.core.compiled import Compiled, fresh, live, read
 from steersman.core.errors import InputError, quoted
+from steersman.core.intervals import UNBOUNDED
 from steersman.core.jit import inline, kernel
 from steersman.core.streams import Random
 
@@ -31,6 +32,7 @@ class Game(Compiled):
         problem = environment.problem(horizon)
         self.names = [repr(policy), repr(environment)]
         self.notes = tuple(getattr(environment, "notes", ()))
+        self.reward_range = problem.reward_range or UNBOUNDED
         self.environment = environment.prepared(problem)
         self.policy = policy.prepared(problem, type(environment).__name__)
         self.turn, self.world, self.luck = Turn(problem), Random(), Random()

@@ -1,6 +1,7 @@
 """What a study finds, with its sampling error."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ lazy from matplotlib.axes import Axes
 
 from steersman.core.arrays import Floats, Integers
 from steersman.core.estimates import Estimate
+from steersman.core.intervals import UNBOUNDED, Limits, Sample
 from steersman.core.shown import Shown
 lazy from steersman.views.plots.curves import over_pulls, parameter_study, running_mean
 lazy from steersman.views.studies import all_curves_frame, curves_frame, ranking_frame, study_page
@@ -37,6 +39,7 @@ class Result(Shown):
     total_regret: Floats
     pulls: Floats  #: of each arm, in the mean run
     notes: tuple[str, ...] = ()  #: what the reader of the environment's table assumed
+    reward_range: tuple[float, float] = UNBOUNDED  #: of a pull, as far as the environment says
 
     @property
     def horizon(self) -> int:
@@ -51,12 +54,12 @@ class Result(Shown):
     @property
     def mean_reward(self) -> Estimate:
         """The reward a pull, over the whole run."""
-        return Estimate.of_mean(self.total_reward / self.horizon)
+        return self._of_a_pull(self.total_reward, self.reward_range)
 
     @property
     def optimal_share(self) -> Estimate:
         """The share of the pulls of a run that were optimal."""
-        return Estimate.of_mean(self.total_optimal / self.horizon)
+        return self._of_a_pull(self.total_optimal, (0.0, 1.0))
 
     @property
     def final_regret(self) -> Estimate:
@@ -73,6 +76,29 @@ class Result(Shown):
 
     def _page(self) -> Any:
         return Comparison({self.policy: self})._page()
+
+    def _of_a_pull(self, totals: Floats, limits: Limits) -> Estimate:
+        """Runs may all be alike only because a rare reward has come in none of their pulls."""
+        value, low, high, se = found = Estimate.of_mean(totals / self.horizon)
+        if self.runs == 1 or math.isinf(limits[1] - limits[0]):
+            return found
+        alike = Sample(self.runs * self.horizon, value, 0.0, 0.0, value, value, 0, 0, 0)
+        least, most = map(float, alike.interval(limits))
+        return Estimate(value, max(min(low, least), limits[0]), min(max(high, most), limits[1]), se)
+
+    def _band(self, kind: str, thin: Callable[[Floats], Floats]) -> tuple[Floats, Floats, Floats]:
+        """A curve and its 95% interval at each pull.
+
+        Only the variance is kept by pull. Without limits, the shape is that of the totals.
+        """
+        mean, se = thin(getattr(self, kind)), thin(getattr(self, f"{kind}_se"))
+        limits = {"reward": self.reward_range, "optimal": (0.0, 1.0)}.get(kind, UNBOUNDED)
+        if self.runs > 1 and math.isfinite(limits[1] - limits[0]):
+            sample = Sample(self.runs, mean, se**2 * (self.runs - 1), 0.0, mean, mean, 0, 0, 0)
+            return mean, *sample.interval(limits)
+        value, low, high, whole = Estimate.of_mean(getattr(self, f"total_{kind}"))
+        below, above = ((value - low) / whole, (high - value) / whole) if whole else (2.0, 2.0)
+        return mean, mean - below * se, mean + above * se
 
     def __repr__(self) -> str:
         return (

@@ -105,4 +105,4 @@ class _Total:
         arrays = map(frozen, (*self._means, *errors, *totals, self._pulls / self.runs))
         policy, environment = game.names
         result = Result(policy, environment, game.environment.benchmark, game.seed, *arrays)
-        return replace(result, notes=game.notes)
+        return replace(result, notes=game.notes, reward_range=game.reward_range)

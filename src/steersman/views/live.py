@@ -65,7 +65,7 @@ def status_frame(status: Status) -> pl.DataFrame:
     columns = {"mean": status.mean, "low": low, "high": high, "chance_best": status.chance_best}
     rest = {"awaited": status.awaited.astype(int), "active": status.active}
     arms = {"arm": arm_names(status.arms), "pulls": status.pulls.astype(int)}
-    return pl.DataFrame(arms | columns | rest).fill_nan(None)
+    return pl.DataFrame(arms | columns | rest, nan_to_null=True)
 
 
 def status_page(status: Status) -> Page:

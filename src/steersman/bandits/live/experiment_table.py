@@ -28,6 +28,7 @@ _COLUMNS = (
     Column("visitor", "visitor_id user user_id customer customer_id uid", required=False),
     *(Column(name, required=False) for name in logs.OWN),
 )
+FEW_DAYS = 7
 REPEATS = 0.05  # of the rows; with more from visitors seen before, they are not independent
 
 
@@ -136,8 +137,14 @@ def _is_last(table: Table) -> Any:
 
 
 def _periods(table: Table, count: Floats) -> tuple[Integers, tuple[str, str] | None]:
-    """Stretches of time with about as many visitors each; and the first and the last date."""
-    found = readings(cells := table.cells("date")) if "date" in table else []
+    """Stretches of time with about as many visitors each; and the first and the last date.
+
+    The time of day counts only in a test of a few days.
+    """
+    found = []
+    if "date" in table and not (cells := table.cells("date").cast(str)).has_nulls():
+        days = cells.str.replace(r"e0$|[ T]\d\d?:\d\d.*", "")
+        found = readings(days if days.n_unique() >= FEW_DAYS else cells)
     # A small number under "time" is rather an outcome, such as the seconds spent on a page.
     if not found or (table.title("date").lower() == "time" and found[0].max() < 1e9):
         table.ignore(["date"] * ("date" in table), noted=True)
@@ -146,9 +153,4 @@ def _periods(table: Table, count: Floats) -> tuple[Integers, tuple[str, str] | N
     sizes = np.bincount(moment, count)
     width = max(sizes.sum() / (2 * PERIODS), FIRST_WIDTH)
     periods = ((np.cumsum(sizes) - sizes) // width).astype(np.int64)
-    began, ended = (str(cells[int(row)]) for row in (moment.argmin(), moment.argmax()))
-    return periods[moment], (_day(began), _day(ended))
-
-
-def _day(text: str) -> str:
-    return re.sub(r"e0$|[ T]\d\d?:\d\d.*", "", text)
+    return periods[moment], (days[int(moment.argmin())], days[int(moment.argmax())])

@@ -20,7 +20,6 @@ from steersman.core.arrays import Floats, Integers, Mask, first, interleaved
 from steersman.core.errors import InputError, quoted
 from steersman.core.files import encoded
 from steersman.core.tables import Column, Table, read_table
-from steersman.core.tables.dates import readings
 from steersman.formats.bandit_tables import REWARD, feature
 from steersman.formats.typos import refuse_other_spellings
 
@@ -31,7 +30,6 @@ _WHEN = (
     Column("date", "| day | week | month", required=False),
     Column("time", "| timestamp | datetime | created_at | ts", required=False),
 )
-_TIME = Column("time", required=False)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 MAX_ROWS = 100_000_000  # that the counts of a log may add up to
 OWN = "among", "arms", "context", "reward_range", "learnt"  # columns that only an agent's log has
@@ -59,7 +57,7 @@ class Decisions:
         keys = [context] if isinstance(context, str) else context
         self.keys = {f"feature {quoted(key)}": key for key in keys}
         columns = [ARM, REWARD, PROBABILITY._replace(required=needs_probability), COUNT]
-        columns += [*_WHEN, Column("id", required=False)] if for_learning else [_TIME]
+        columns += [*_WHEN, Column("id", required=False)] * for_learning
         columns += [Column(name, required=False, numeric=name == "learnt") for name in OWN]
         columns += [Column("defaulted", required=False)]
         columns += [Column(name) for name in self.keys]
@@ -72,8 +70,6 @@ class Decisions:
         self._lines = _counted_lines(table)
         self.arm, self.reward = arm[self._lines], reward[self._lines]
         self.probability = chance[self._lines]
-        if "time" in table and not (for_learning or "defaulted" in table):
-            table.ignore(["time"], noted=True)
         self.notes = () if self.is_own else table.notes
 
     @property
@@ -96,10 +92,14 @@ class Decisions:
         return self.table.flags("defaulted")[self._lines]
 
     @property
-    def seconds(self) -> Floats | None:
-        """The time of each decision since 1970, if the log has one."""
-        found = readings(self.table.cells("time")) if "time" in self.table else []
-        return found[0][self._lines] / 1e6 if found else None
+    def seconds(self) -> Integers | None:
+        """The time of each decision since 1970, if the log has it as an agent writes it."""
+        columns = [at for at, title in self.table.unused.items() if title == "time"]
+        if not columns:
+            return None
+        cells = self.table.unused_cells(columns[0]).cast(str).str.slice(0, 19).str.replace("T", " ")
+        times = cells.str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
+        return None if times.has_nulls() else times.dt.epoch("s").to_numpy()[self._lines]
 
     def refuse_typos(self) -> None:
         """For when nothing but the log says what the arms are."""

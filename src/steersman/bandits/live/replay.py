@@ -101,11 +101,13 @@ def replay(
     pool = max(-(-data.rows // POOLS), min(data.rows, LEAST_POOL))
 
     def run(player: Player, stream: int) -> tuple[Mask, float]:
+        player._memory[:] = fresh._memory
         counted, logged = np.zeros(data.rows, np.bool_), (rows, data.offers, data.offer)
         return counted, player._run(_replay, *logged, counted, pool if stream else 1, seed, stream)
 
     def resampled(start: int, stop: int) -> list[float]:
-        return [run(copy.copy(fresh), 1 + stream)[1] for stream in range(start, stop)]
+        player = copy.copy(fresh)
+        return [run(player, 1 + stream)[1] for stream in range(start, stop)]
 
     counted, _ = run(copy.copy(fresh), 0)
     runs = int(np.clip(ROWS_IN_ALL // data.rows, FEWEST_RUNS, MOST_RUNS))

@@ -62,7 +62,8 @@ class Status(Shown):
 
     @cached_property
     def chance_best(self) -> Floats:
-        unknown, known = self.mean * math.nan, self._clicks or (self.pulls[self.active] > 1).all()
+        unknown = self.mean * math.nan
+        known = self._clicks or (self._sample.size[self.active] >= 2).all()
         if self.contextual or not (known and self.active.any()):
             return unknown
         chances = moved = self.belief.chance_of_best(self.active)

@@ -20,7 +20,8 @@ lazy from steersman.views.plots.intervals import estimates
 WEAK = 100  # effective rows; with fewer, the log is too weak to trust
 UNSEEN = 0.05  # a share of the target that the log surely lacks, beyond which there is no estimate
 SURELY = 1e-5  # the probability of a false alarm
-HEAVY = 0.6  # Hill's index of a tail; above 0.5 the variance is infinite, and above 1 the mean
+COMMON = 30  # rows
+HEAVY = 0.65  # Hill's index of a tail; above 0.5 the variance is infinite, and above 1 the mean
 
 type Estimator = Callable[[Floats], Mean]  # of a reward for each row
 
@@ -140,9 +141,14 @@ class Weighted(Shown):
 
     @cached_property
     def _missing(self) -> float:
-        """At most how much of the target the log lacks. Weights may fall short of 1 by chance."""
-        surely_short = self._true_mass(SURELY)[1] < 1 - self._lacking - 1e-9
-        return 1 - self._true_mass(TAIL)[0] if surely_short else self._lacking
+        """At most how much of the target the log lacks.
+
+        Weights fall short of 1 by chance too. That is the likelier cause, unless the greatest are
+        so rare that greater ones may not have come yet.
+        """
+        tail = SURELY if np.count_nonzero(self._weights > self._largest / 2) >= COMMON else TAIL
+        is_short = self._true_mass(tail)[1] < 1 - self._lacking - 1e-9
+        return 1 - self._true_mass(TAIL)[0] if is_short else self._lacking
 
     def _range(self, mean: Mean) -> Range:
         """Without overlap, every estimate has only the range of the self-normalised one."""
@@ -219,9 +225,9 @@ def cumulants(errors: Floats) -> tuple[float, float]:
 
 
 def _hill(sizes: Floats) -> float:
-    """Hill's (1975) estimate of 1/α, for a tail that falls as a power α."""
-    top = int(min(len(sizes) / 4, 3 * math.sqrt(len(sizes))))
+    """Hill's (1975) estimate of 1/α, for a tail that falls as a power α, at its 90th percentile."""
+    top = int(min(len(sizes) / 3, 3 * math.sqrt(len(sizes))))
     if not top:
         return 0.0
     logs = np.log(np.partition(sizes, -top - 1)[-top - 1 :])
-    return float(logs[1:].mean() - logs[0])
+    return float(logs[1:].mean() - logs[0]) * (1 + 1.3 / math.sqrt(top))

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from steersman.core import checks
 from steersman.core.arrays import Floats
 from steersman.core.errors import InputError
-from steersman.core.estimates import Estimate, t_quantile
+from steersman.core.estimates import Estimate
 from steersman.views.plots.canvas import (
     BLUE,
     GREY,
@@ -36,9 +36,7 @@ def over_pulls(ax: Axes, study: Comparison, kind: str) -> None:
     kind, best = checks.one_of("plot", kind, TITLES), set(study.ranking()[:MAX_LINES])
     names = [name for name in study if name in best]
     for result in map(study.__getitem__, names):
-        mean, half = getattr(result, kind), t_quantile(result.runs) * getattr(result, f"{kind}_se")
-        pulls = np.arange(1.0, result.horizon + 1)
-        band(ax, *map(thinned, (pulls, mean, mean - half, mean + half)))
+        band(ax, thinned(np.arange(1.0, result.horizon + 1)), *result._band(kind, thinned))
     some = f"; the best {len(names)} of {len(study):,}" * (len(names) < len(study))
     _framed_as(ax, "pull", kind, result.runs, some)
     legend(ax, names)
