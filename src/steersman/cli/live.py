@@ -117,7 +117,7 @@ def status(
     """Show each arm's pulls, and its mean with an interval that holds at all looks."""
     outputs = Outputs({"store": store}, plot=plot, report=report)
     with Agent(store=store, name=name) as agent:
-        found = agent._status()
+        found = agent._overview() if report else agent._status()
     outputs.show(found)
     outputs.tell(with_frames({"name": name}, arms=found.to_frame()) if json else found)
 

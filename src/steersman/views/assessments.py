@@ -1,5 +1,7 @@
 """What a policy would have earned on a log, as a page."""
 
+import math
+
 from steersman.bandits.live.weighted import Weighted
 from steersman.core.errors import printable
 from steersman.views.page import Page
@@ -15,13 +17,14 @@ GUIDE = (
 
 def assessment_page(found: Weighted) -> Page:
     worth = f", worth {found.effective_size:,.1f} of the target's own"
+    is_open = any(math.isinf(x.high - x.low) for x in found.estimates.values())
     facts = [
         ("Target", printable(found.target)),
         ("Rows", f"{found.rows:,}" + worth * found.identified),
         *([("Beware", found.doubt)] if found.doubt else []),
         *((name, str(estimate)) for name, estimate in found.estimates.items()),
         ("As logged", str(found.logged)),
-        ("Intervals", "95%"),
+        ("Intervals", "95%" + "; reward_range= would close an open side" * is_open),
     ]
     answer = (
         f"The target would have earned {found.snips} a decision; the log earned {found.logged}."

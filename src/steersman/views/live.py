@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -81,14 +82,26 @@ def status_page(status: Status) -> Page:
     if status.discount < 1:
         facts.append(("Intervals", "for the discounted mean, at each look alone"))
     else:
-        facts.append(("Intervals", "hold at all looks together; for a winner, ask for the verdict"))
+        facts.append(("Intervals", "hold at all looks together; only the verdict names a winner"))
     facts += [("Open", OPEN)] * bool(np.isinf(status.interval).any())
     facts += [("Beware", CONFOUNDED)] * status.contextual
-    answer = f"What {decisions:,} decisions show of each arm. For a winner, ask for the verdict."
+    answer = f"The best arm depends on the context, and {CONFOUNDED}." * status.contextual
+    answer = answer or "There is only one arm, so there is nothing to compare."
     table = Listing.of(titles, rows, range(1, len(titles)))
     given = [(key.title(), str(getattr(status.config, key))) for key in ("seed", "default", "wait")]
     panels = {"Posteriors": status.plot}
-    return Page("A live bandit", answer, facts, table, lambda: panels, STATUS_GUIDE, inputs=given)
+    page = Page("A live bandit", answer, facts, table, lambda: panels, STATUS_GUIDE, inputs=given)
+    return page if status.verdict is None else _opening_with(status.verdict._page(), page)
+
+
+def _opening_with(head: Page, page: Page) -> Page:
+    return replace(
+        page,
+        title=head.title,
+        answer=head.answer,
+        panels=lambda: {**head.panels(), **page.panels()},
+        guide=f"{head.guide} {page.guide}",
+    )
 
 
 def _json(arms: Iterable[Any]) -> str:

@@ -24,7 +24,7 @@ UNKNOWN = Range(None, math.nan, math.nan)
 def verdict_frame(verdict: Verdict) -> pl.DataFrame:
     test = verdict._experiment
     columns = {"arm": arm_names(test.arms), "visitors": test.visitors.round().astype(int)}
-    columns["mean"] = test.means
+    columns["mean"] = verdict._means
     for name, lifts in ("lift", verdict.lifts), ("relative_lift", verdict.relative_lifts):
         ranges = zip(*(lifts.get(arm, UNKNOWN) for arm in test.arms), strict=True)
         for title, values in zip((name, f"{name}_low", f"{name}_high"), ranges, strict=True):
@@ -48,8 +48,8 @@ def verdict_page(verdict: Verdict) -> Page:
         ("Confidence", f"95%, {looks}"),
         *[("Open", OPEN)] * any(math.isinf(x.high - x.low) for x in verdict.lifts.values()),
     ]
-    measure = "rate" if test.clicks else "mean"
-    titles = "arm", "visitors", measure, "lift", "95% range", "relative", "95% range"
+    measure, lift = ("rate", "lift, in points") if test.clicks else ("mean", "lift")
+    titles = "arm", "visitors", measure, lift, "95% range", "relative", "95% range"
     table = Listing.of(titles, list(_rows(verdict)), range(1, len(titles)))
     heading, panels = title + f", {dates}" * bool(dates), {"Lift": verdict.plot}
     answer = f"{advice} {reason}"
@@ -85,10 +85,12 @@ def _lift(verdict: Verdict, arm: Any) -> str:
     verb, value = "converts" if test.clicks else "earns", lift.value or 0.0
     more = "more" if value >= 0 else "less"
     size = (
-        f"{100 * abs(value):.2g} in 100 visitors" if test.clicks else f"{abs(value):.3g} a visitor"
+        f"{100 * abs(value):.2g} percentage points"
+        if test.clicks
+        else f"{abs(value):.3g} a visitor"
     )
     if relative.value is None:
-        ends = _between(lift, 100 if test.clicks else 1, "+.3g")
+        ends = _between(lift, 100, "+.3g", " points") if test.clicks else _between(lift, 1, "+.3g")
         return f"{name} {verb} {size} {more} than {control}. The true lift is {ends}."
     return (
         f"{name} {verb} {_percent(abs(relative.value))} {more} than {control}, or {size}."
@@ -98,7 +100,7 @@ def _lift(verdict: Verdict, arm: Any) -> str:
 
 def _between(ends: Range, scale: float, style: str, unit: str = "") -> str:
     low, high = (f"{scale * end:{style}}{unit}" for end in ends[1:])
-    if math.isinf(ends.low) or (unit and ends.low <= -1):
+    if math.isinf(ends.low) or (unit == "%" and ends.low <= -1):
         return "not yet bounded" if math.isinf(ends.high) else f"at most {high}"
     return f"at least {low}" if math.isinf(ends.high) else f"between {low} and {high}"
 
@@ -117,13 +119,14 @@ def _rows(verdict: Verdict) -> Iterator[list[str]]:
     test = verdict._experiment
     plain, signed = (".2%", "+.2%") if test.clicks else (".4g", "+.3g")
     for arm, visitors, mean, active in zip(
-        test.arms, test.visitors, test.means, test.active, strict=True
+        test.arms, test.visitors, verdict._means, test.active, strict=True
     ):
         name = (
             printable(arm) + " (control)" * (arm == verdict.control) + " (retired)" * (not active)
         )
         lifts = (verdict.lifts, signed), (verdict.relative_lifts, "+,.1%")
         cells = [cell for by_arm, style in lifts for cell in _cells(by_arm.get(arm), style)]
+        cells[:2] = (cell.replace("%", "") for cell in cells[:2])  # which are points
         yield [name, f"{visitors:,.0f}", "" if math.isnan(mean) else f"{mean:{plain}}", *cells]
 
 

@@ -1,6 +1,7 @@
 """A policy on live traffic."""
 
 import logging
+import math
 import os
 import re
 import time
@@ -32,6 +33,7 @@ from steersman.bandits.live.warm_up import is_log_of, warm_up
 from steersman.bandits.policy import Policy
 from steersman.core import checks
 from steersman.core.errors import InputError, quoted
+from steersman.core.intervals import UNBOUNDED
 from steersman.core.streams import checked_seed
 lazy from steersman.bandits.live.logs import Decisions
 lazy from steersman.views.live import log_frame
@@ -256,12 +258,12 @@ class Agent:
         return Verdict(experiment._replace(name=self._name * (self._name != "default")), control)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the posterior of each arm's mean reward, from a flat prior."""
+        """Draw the posterior of each arm's mean reward, from a flat prior, on its interval."""
         return self._status().plot(ax)
 
     def report(self, path: Place) -> None:
-        """Write the status as one self-contained .html page."""
-        self._status().report(path)
+        """Write the verdict over the first arm, and the status, as one self-contained .html page."""
+        self._overview().report(path)
 
     def to_json(self) -> str:
         """All that `from_json` needs to go on with the same choices."""
@@ -312,11 +314,19 @@ class Agent:
             cut = Cut() if since is None else cut_at(since, now, state.last)
             rows = upkeep.rows_once_expired(view, cut, now)
             names = {arm.number: arm.name for arm in state.config.arms}
-        return list(rows), names, state.config.limits(state.policy)
+        limits = state.config.limits(state.policy)
+        is_stated = state.config.reward_range or math.isfinite(limits[1] - limits[0])
+        return list(rows), names, limits if is_stated else UNBOUNDED
 
     def _status(self) -> Status:
         with self._ledger.reading() as view:
             return Status(view, time.time())
+
+    def _overview(self) -> Status:
+        """With the verdict, unless there is nothing to compare, or no one arm is meant to win."""
+        status = self._status()
+        status.verdict = None if status.contextual or len(status.arms) < 2 else self.verdict()
+        return status
 
     def _reward(self, id: Any, reward: Any, now: float) -> bool:
         if type(reward) is not float:

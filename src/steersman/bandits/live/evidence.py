@@ -10,6 +10,7 @@ import numpy as np
 
 from steersman.bandits.fitted import fitted_rows, row_hashes
 from steersman.bandits.live.config import checked_range
+from steersman.bandits.live.rewards import of_clicks
 from steersman.bandits.player import Player
 from steersman.bandits.policy import Policy
 from steersman.bandits.problem import MAX_ARMS
@@ -136,7 +137,6 @@ class Evidence:
         return self.log.chosen
 
     def _limits(self, given: tuple[float, float] | None) -> tuple[float, float]:
-        """Where nothing limits them, rewards that are all 0 or 1, and not all 0, are clicks."""
         table, reward = self.log.table, self.log.reward
         low, high = given or (self.log.is_own and logs.own_range(table)) or UNBOUNDED
         if (low, high) != UNBOUNDED:
@@ -144,7 +144,7 @@ class Evidence:
         ones = reward == 1
         if math.isinf(high - low) and ones.any() and (ones | ~(abs(reward) > 0)).all():
             self.notes.append("took rewards to lie from 0 to 1, by what the log shows")
-            return low if math.isfinite(low) else 0.0, high if math.isfinite(high) else 1.0
+            return of_clicks((low, high))
         return low, high
 
     def _chances(self, given: Any) -> Floats:

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,11 @@ from steersman.bandits.live.lifts import Lifts
 from steersman.bandits.live.rewards import Rewards
 from steersman.bandits.live.verdict import Experiment, Verdict
 from steersman.core.arrays import Integers, Mask
+from steersman.core.errors import quoted
 from steersman.core.intervals import UNBOUNDED, Mean
 lazy from steersman.bandits.live.experiment_table import ExperimentTable
 
-type Comparison = Callable[[Integers, int, bool], tuple[Lifts, str | None]]
-
+WEIGHTED = "arms had different visitors, so rewards are weighted by 1/probability"
 CONTROLS = "control", "baseline", "original", "old", "a"  # names, from the likeliest
 
 
@@ -56,37 +56,39 @@ def verdict(
     ('new', 0.01)
     """
     lines = ExperimentTable(table, checked_range(reward_range), **columns)
-    counts = _counts_of(lines)
-    compare = _by_period(counts, lines.doubt)
-    if lines.needs_weights:
-        compare = partial(_by_weights, lines.evidence)
-    name = name or (Path(table).stem if isinstance(table, str | Path) else "")
     active = np.ones(len(lines.arms), np.bool_)
-    found = _experiment(counts, lines.arms, active, compare)._replace(dates=lines.dates)
+    evidence = lines.evidence if lines.needs_weights else None
+    found = _experiment(_counts_of(lines), lines.arms, active, evidence)
+    name = name or (Path(table).stem if isinstance(table, str | Path) else "")
+    notes = *lines.notes, *found.notes
     if control is None and not lines.is_own:
         named = {str(arm).casefold(): arm for arm in lines.arms}
         control = next((named[word] for word in CONTROLS if word in named), None)
-    return Verdict(found._replace(name=name, notes=lines.notes), control, once)
+    found = found._replace(name=name, dates=lines.dates, doubt=lines.doubt, notes=notes)
+    return Verdict(found, control, once)
 
 
 def of_agent(view: Ledger, now: float, log: Callable[[], Any]) -> Experiment:
     """A policy that reads contexts gives each arm visitors of its own, so that needs the log."""
     state, (counts, _) = view.state, Counts.of(view, now)
-    compare = _by_period(counts)
-    if state.features.columns:
-        compare = partial(_by_weights, lambda: Evidence.of(log(), state.names))
-    found = _experiment(counts, state.names, state.active.mask, compare)
+    evidence = (lambda: Evidence.of(log(), state.names)) if state.features.columns else None
+    found = _experiment(counts, state.names, state.active.mask, evidence)
     if not (first := view.get(view.first_id())) or not (last := view.get(state.last)):
         return found
     began, ended = (f"{dt.datetime.fromtimestamp(x.time, dt.UTC).date()}" for x in (first, last))
     return found._replace(dates=(began if first.id == 1 else f"before {began}", ended))
 
 
-def _experiment(counts: Counts, arms: list[Any], active: Mask, compare: Comparison) -> Experiment:
-    seen, rewards = counts.rewards.sample(), counts.rewards
-    clicks = counts.limits == (0, 1) and rewards.limits(UNBOUNDED) == (0, 1)
-    visitors = seen.size + counts.awaited
-    return Experiment("", arms, active, visitors, seen.mean, clicks, None, compare)
+def _experiment(
+    counts: Counts, arms: list[Any], active: Mask, evidence: Callable[[], Evidence] | None
+) -> Experiment:
+    """Arms are compared by period or, given the `evidence`, by weights."""
+    seen = counts.rewards.sample()
+    clicks = counts.limits == (0, 1) and counts.rewards.are_binary
+    about = arms, active, seen.size + counts.awaited, clicks
+    if evidence is None:
+        return Experiment(*about, seen.mean, lambda *pairs: (lifts.by_period(counts, *pairs), None))
+    return Experiment(*about, None, partial(_by_weights, cache(evidence)), notes=(WEIGHTED,))
 
 
 def _counts_of(lines: ExperimentTable) -> Counts:
@@ -101,10 +103,6 @@ def _counts_of(lines: ExperimentTable) -> Counts:
     return Counts(rewards, limits, silence, waiting, 0 * waiting, complete, periods)
 
 
-def _by_period(counts: Counts, doubt: str | None = None) -> Comparison:
-    return lambda *pairs: (lifts.by_period(counts, *pairs), doubt)
-
-
 def _by_weights(
     evidence: Callable[[], Evidence], challengers: Integers, control: int, once: bool
 ) -> tuple[Lifts, str | None]:
@@ -114,5 +112,8 @@ def _by_weights(
     events = np.array([(arm._sample.informative, base._sample.informative) for arm in arms])
     tail = lifts.tail_of(events.T, len(arms), once)
     means = Mean.stacked([arm._snips for arm in arms]), Mean.stacked([base._snips] * len(arms))
-    doubts = (f"of {arm.target}, {arm.doubt}" for arm in [base, *arms] if arm.doubt)
+    named = zip([control, *challengers], [base, *arms], strict=True)
+    doubts = (
+        f"with {quoted(data.arms[at])} as the target, {x.doubt}" for at, x in named if x.doubt
+    )
     return Lifts(*means, tail, data.limits), next(doubts, None)

@@ -44,8 +44,8 @@ class Lifts(NamedTuple):
             ends = self.arm.minus(self.control.times(np.exp(log))).interval(self.tail)
             log += np.where(ends[end] > 0, step := step / 2, -step)
         beyond = abs(log) > math.log(WIDEST_RATIO) - 0.01
-        ratio: Floats = np.exp(np.where(beyond, log * math.inf, log))
-        return ratio
+        least = 0.0 if self.limits[0] >= 0 else -math.inf
+        return np.where(beyond, np.where(log > 0, math.inf, least), np.exp(log))
 
 
 def tail_of(events: Floats, challengers: int, once: bool) -> Real:

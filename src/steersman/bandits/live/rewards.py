@@ -44,12 +44,13 @@ class Rewards(NamedTuple):
         """[periods, arms]"""
         return self.powers[:, 0]
 
+    @property
+    def are_binary(self) -> bool:
+        ones = np.where(self.most == 1, self.at_most, 0)
+        return bool((ones + self.zeros == self.pulls.sum(0)).all())
+
     def limits(self, declared: Limits) -> Limits:
-        """Where none is declared, rewards that are all 0 or 1, and not all 0, are clicks."""
-        n, ones = self.pulls.sum(0), np.where(self.most == 1, self.at_most, 0)
-        if not (ones.any() and (ones + self.zeros == n).all()):
-            return declared
-        return tuple(end if math.isfinite(end) else at for at, end in enumerate(declared))  # type: ignore[return-value]
+        return of_clicks(declared) if (self.most == 1).any() and self.are_binary else declared
 
     def of_arms(self, places: Integers) -> Rewards:
         return Rewards(self.origin, *(part[..., places] for part in self[1:]))
@@ -86,6 +87,12 @@ class Rewards(NamedTuple):
             third = cubes / n - 3 * gap * variance - gap**3
             third = np.minimum(np.maximum(third, -below * variance), above * variance)
         return Sample(n, mean, variance, third, *self[2:])
+
+
+def of_clicks(declared: Limits) -> Limits:
+    """Rewards that are all 0 or 1, and not all 0, stay so where no limit is declared."""
+    low, high = declared
+    return low if math.isfinite(low) else 0.0, high if math.isfinite(high) else 1.0
 
 
 def _powers(reward: Real, origin: float) -> tuple[Real, ...]:

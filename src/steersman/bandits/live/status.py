@@ -13,6 +13,7 @@ from steersman.bandits.live.counts import Counts
 from steersman.bandits.live.ledger import Ledger
 from steersman.bandits.live.rewards import Rewards
 from steersman.bandits.live.state import State
+from steersman.bandits.live.verdict import Verdict
 from steersman.bandits.policy import Bounded, Forgetful
 from steersman.core.arrays import Floats, Integers
 from steersman.core.intervals import Limits, sequential_tail
@@ -30,6 +31,8 @@ class Status(Shown):
     the discounted rewards. Only the copying is done under the agent's lock.
     """
 
+    verdict: Verdict | None = None  # to open a report
+
     def __init__(self, view: Ledger, now: float) -> None:
         state, (counts, overdue) = view.state, Counts.of(view, now)
         self.policy, self.config, self.decisions = repr(state.policy), state.config, state.last
@@ -38,7 +41,7 @@ class Status(Shown):
         self.arms, self.active = state.names, state.active.mask
         self.pulls, self.awaited = counts.rewards.pulls.sum(0), counts.awaited
         self.discount = state.policy.discount if isinstance(state.policy, Forgetful) else 1.0
-        self._clicks = counts.limits == (0, 1) and not state.learner.tallies.amounts.any()
+        self._clicks = counts.limits == (0, 1) and counts.rewards.are_binary
         if self.discount < 1:
             rewards = _discounted(state, counts, overdue, self.discount)
             counts = counts._replace(rewards=rewards, final=0 if counts.recent.any() else 1)

@@ -21,15 +21,16 @@ lazy from steersman.views.verdicts import verdict_frame, verdict_page
 class Experiment(NamedTuple):
     """What a verdict is given on."""
 
-    name: str
     arms: list[Any]
     active: Mask
     visitors: Floats
-    means: Floats
     clicks: bool  # whether every reward is 0 or 1
-    dates: tuple[str, str] | None  # the first and the last
+    means: Floats | None  # None if each arm had visitors of its own kind
     #: Of some arms over another, perhaps looked at once; and why they are not to be trusted
     compare: Callable[[Integers, int, bool], tuple[Lifts, str | None]]
+    name: str = ""
+    dates: tuple[str, str] | None = None  # the first and the last
+    doubt: str | None = None
     notes: tuple[str, ...] = ()
 
 
@@ -55,7 +56,7 @@ class Verdict(Shown):
     @property
     def doubt(self) -> str | None:
         """Why the data can name no winner whatever the lifts are, if that is so."""
-        return self._doubt
+        return self._experiment.doubt or self._doubt
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -105,6 +106,12 @@ class Verdict(Shown):
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each lift with its interval."""
         return lifts_over_control(ax, self)
+
+    @property
+    def _means(self) -> Floats:
+        if self._experiment.means is not None:
+            return self._experiment.means
+        return np.insert(self._lifts.arm.value, self._place, self._lifts.control.value[0])
 
     def _page(self) -> Any:
         return verdict_page(self)

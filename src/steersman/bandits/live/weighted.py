@@ -105,9 +105,15 @@ class Weighted(Shown):
         return sample._replace(**{name: share * getattr(sample, name) for name in counts})
 
     @cached_property
+    def _limits(self) -> Limits:
+        """What was seen of some arms does not limit those that the log lacks."""
+        limits = self._data.limits
+        return limits if _are_finite(limits) or not self.identified else self._sample.closed(limits)
+
+    @cached_property
     def _extremes(self) -> Limits:
         limits = self._data.limits
-        return limits if math.isfinite(limits[1] - limits[0]) else self._sample.extremes(limits)
+        return limits if _are_finite(limits) else self._sample.extremes(limits)
 
     def _self_normalised(self, rewards: Floats) -> Mean:
         total = self.rows * (self._mass or math.nan)
@@ -134,7 +140,7 @@ class Weighted(Shown):
             found = Mean(found.value, below, best.above.shifted(best.value - found.value))
         if not (missing := self._missing):
             return found
-        low, high = self._extremes if self.identified else self._sample.closed(data.limits)
+        low, high = self._extremes if self.identified else self._limits
         below = found.below.times(1 - missing).shifted(missing * (found.value - low))
         above = found.above.times(1 - missing).shifted(missing * (high - found.value))
         return Mean(found.value, below, above)
@@ -162,9 +168,7 @@ class Weighted(Shown):
         return Range(value, min(low, value), max(high, value))
 
     def _ends(self, mean: Mean) -> tuple[float, float]:
-        limits = self._data.limits
-        closed = limits if math.isfinite(limits[1] - limits[0]) else self._sample.closed(limits)
-        low, high = mean.interval(TAIL, closed)
+        low, high = mean.interval(TAIL, self._limits)
         return float(low), float(high)
 
     def _ends_if_defaults_change(self) -> tuple[float, float]:
@@ -206,12 +210,12 @@ class Weighted(Shown):
         return None
 
     def _doubt_of_tails(self) -> str | None:
-        if not math.isfinite(self._extremes[1] - self._extremes[0]):
+        if not _are_finite(self._extremes):
             return "too few rewards differ to bound their mean; log more, or give reward_range="
-        if math.isfinite(self._data.limits[1] - self._data.limits[0]):
+        if _are_finite(self._limits):
             return None
         rewards = self._data.reward[self._weights > 0]
-        gaps, (low, high) = rewards - np.median(rewards), self._sample.closed(self._data.limits)
+        gaps, (low, high) = rewards - np.median(rewards), self._limits
         tails = [sign * gaps for sign, end in ((-1, low), (1, high)) if np.isinf(end)]
         if any(_hill(tail[tail > 0]) > HEAVY for tail in tails):
             return "the rewards have so heavy a tail that a rare one may outweigh all that are seen"
@@ -222,6 +226,10 @@ def cumulants(errors: Floats) -> tuple[float, float]:
     """The second and the third of a sum of independent terms, each with mean 0."""
     squares = errors * errors
     return float(squares.sum()), dot(squares, errors)
+
+
+def _are_finite(limits: Limits) -> bool:
+    return math.isfinite(limits[1] - limits[0])
 
 
 def _hill(sizes: Floats) -> float:
