@@ -279,6 +279,9 @@ def test_a_new_cap_counts_the_choices_of_today(clock):
 
 
 def test_the_status_of_large_rewards():
-    agent = b.Agent(b.UCB(), ["a"])
-    teach(agent, *[("a", 1e9 + x) for x in (1, 2, 3)])
-    assert agent.status()["high"][0] - 1e9 == pytest.approx(2 + 4.302653 / 3**0.5)
+    ends = []
+    for origin in 0.5, 1e9:
+        teach(agent := b.Agent(b.UCB(), ["a"]), *[("a", origin + x) for x in range(30)])
+        ends.append(np.array(agent.status().select("low", "high").row(0)) - origin)
+    assert ends[1] == pytest.approx(ends[0], abs=1e-5)
+    assert 0 < ends[0][0] < 14.5 < ends[0][1] < 29

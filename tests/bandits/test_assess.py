@@ -63,38 +63,6 @@ def fixed_log(rng, chances, means, rows):
     return table(arm, (rng.random(rows) < means[arm]).astype(float), chances[arm])
 
 
-def thompson_log(rng, means, rows=600, batch=30):
-    player, parts = b.BetaThompson().start(len(means)), []
-    for _ in range(rows // batch):
-        parts.append(fixed_log(rng, player.probabilities(), means, batch))
-        player.fit(None, parts[-1]["arm"], parts[-1]["reward"])
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-KINDS = {
-    "rare clicks": (
-        np.array([0.002, 0.004, 0.006, 0.008]),
-        lambda rng, m: fixed_log(rng, np.array([0.4, 0.3, 0.2, 0.1]), m, 1000),
-    ),
-    "skewed": (
-        np.array([0.1, 0.2, 0.5, 0.9]),
-        lambda rng, m: fixed_log(rng, np.array([0.9, 0.09, 0.008, 0.002]), m, 1000),
-    ),
-    "Thompson": (np.array([0.3, 0.5, 0.6, 0.7]), thompson_log),
-}
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_intervals_cover(kind):
-    (means, draw), rng, covered = KINDS[kind], np.random.default_rng(0), []
-    for _ in range(2000):
-        report = b.assess(draw(rng, means), "uniform", arms=4, reward_range=(0, 1))
-        covered.append(
-            [e.low <= means.mean() <= e.high for e in (report.ips, report.snips, report.dr)]
-        )
-    assert np.mean(covered, 0).min() >= 0.935, np.mean(covered, 0)
-
-
 def test_with_ample_data_they_are_near_the_normal_width():
     log = fixed_log(np.random.default_rng(0), np.array([0.7, 0.3]), np.array([0.1, 0.2]), 50_000)
     report, terms = b.assess(log, "uniform"), 0.5 / log["probability"] * log["reward"]

@@ -16,6 +16,8 @@ from stored import agents
 
 import steersman as st
 from steersman import bandits as b
+from steersman.bandits.live.decisions import Row
+from steersman.bandits.live.storage.migration import _shapes
 from steersman.bandits.specs import catalogue
 
 STORED = Path(agents.__file__).parent
@@ -45,7 +47,10 @@ def given(name):
 def assert_whole(open_it, name):
     """Against what release 0.1 showed, and what it went on to choose."""
     agent, saved = open_it(), SAVED[name]
-    assert agents.seen(agent) == {key: saved[key] for key in ("status", "log")}
+    seen, discounts = agents.seen(agent), "discount" in name  # whose mean is now discounted
+    assert seen["log"] == saved["log"]
+    statuses = (pl.read_csv(x["status"].encode()).drop(["mean"] * discounts) for x in (seen, saved))
+    assert next(statuses).equals(next(statuses))
     old, new = (json.loads(text)["learnt"] for text in (saved["json"], agent.to_json()))
     for field in old.keys() & new.keys() if not agents.POLICIES[name].contextual else ():
         assert np.ravel(new[field]).tolist() == old[field], field
@@ -68,6 +73,23 @@ def test_there_is_a_stored_agent_for_every_policy():
 def test_json_of_version_1(clock, name):
     clock.seconds = agents.NOON + 3900
     assert_whole(lambda: b.Agent.from_json(SAVED[name]["json"], given(name)), name)
+
+
+@pytest.mark.parametrize("warmed", [0, 60])
+def test_version_1_gets_the_shape_of_its_rewards_from_its_log(warmed):
+    """It kept neither cubes nor extremes. Rewards that were warmed up from are in no log."""
+    rng, agent = np.random.default_rng(0), b.Agent(b.EpsilonGreedy(1), 2, seed=0)
+    rewards = rng.lognormal(size=600) * (rng.random(600) < 0.5)
+    agent.warm_up(
+        {"arm": np.arange(warmed + 1) % 2, "reward": rewards[: warmed + 1] * (warmed > 0)}
+    )
+    for reward in rewards[100:]:
+        agent.reward(agent.choose().id, reward)
+    saved = json.loads(agent.to_json())
+    tallies = {name.removeprefix("tallies."): np.array(x) for name, x in saved["learnt"].items()}
+    found = _shapes(tallies, lambda _: [Row(*row) for row in saved["decisions"]])
+    for name, values in found.items():
+        assert values == pytest.approx(tallies[name], rel=0.2 if warmed else 1e-9), name
 
 
 def test_a_store_of_version_1(make, old_store):

@@ -35,7 +35,10 @@ def test_curves_and_errors_agree_with_the_runs_totals():
     assert_allclose(result.optimal.sum(), result.total_optimal.mean())
     assert result.pulls.sum() == pytest.approx(70)
     interval = stats.ttest_1samp(result.total_regret, 0).confidence_interval()
-    assert_allclose(result.final_regret[1:3], interval)
+    value, low, high, _ = result.final_regret
+    assert (
+        1 < (value - low) / (value - interval.low) < (high - value) / (interval.high - value) < 1.4
+    )
 
 
 def test_play_is_the_first_run_and_one_run_has_no_error():

@@ -262,7 +262,7 @@ class Agent:
         return self._status().plot(ax)
 
     def report(self, path: Place) -> None:
-        """Write the verdict over the first arm, and the status, as one self-contained .html page."""
+        """Write the verdict and the status as one self-contained .html page."""
         self._overview().report(path)
 
     def to_json(self) -> str:
