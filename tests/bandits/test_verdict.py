@@ -177,6 +177,8 @@ def test_one_look_at_a_table_agrees_with_the_textbook(write):
     "text",
     [
         "Group;Users;Converted\nnew;20000;1000\nold;20000;800\nTotal;40000;1800\n",
+        'arm,visitors,orders\nold,"20,000",800\nnew,"20,000","1,000"\n',
+        "arm;visitors;orders\nold;20.000;800\nnew;20.000;1.000\n",
         "arm,reward,count\nold,0,19200\nold,1,800\nnew,0,19000\nnew,1,1000\n",
         "variant,converted,visitors\nold,no,19200\nold,yes,800\nnew,no,19000\nnew,yes,1000\n",
         "Date,Variant,n,Clicks\n1/2/2027,old,10000,300\n1/2/2027,new,10000,450\n"
@@ -187,7 +189,7 @@ def test_one_look_at_a_table_agrees_with_the_textbook(write):
             for i in range(40_000)
         ),
     ],
-    ids=["totals", "counts", "visitors as counts", "by day", "by visitor"],
+    ids=["totals", "commas", "points", "counts", "visitors as counts", "by day", "by visitor"],
 )
 def test_tables_as_analysts_keep_them(write, text):
     expected = b.verdict(write(TOTALS, "totals.csv")).lifts["new"]
@@ -208,6 +210,15 @@ def test_tables_as_analysts_keep_them(write, text):
 def test_a_table_that_cannot_be_judged_says_why(write, text, cause):
     with pytest.raises(st.InputError, match=cause):
         b.verdict(write(text))
+
+
+@pytest.mark.parametrize(
+    "days",
+    [[46391.5, 46392.25], [1799064000, 1799128800], ["2027-01-04 12:00", "2027-01-05 06:00"]],
+)
+def test_the_dates_of_a_table(days):
+    found = b.verdict({"timestamp": days, "arm": ["a", "b"], "reward": [0, 1]})
+    assert "2027-01-04 to 2027-01-05" in str(found)
 
 
 def test_visitors_who_come_again_are_not_independent():

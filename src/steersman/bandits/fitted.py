@@ -5,7 +5,7 @@ import math
 import numpy as np
 lazy from scipy.special import bdtr
 
-from steersman.core.arrays import Floats, Integers, Mask
+from steersman.core.arrays import Floats, Integers, Mask, frozen
 from steersman.core.jit import kernel
 
 SURELY = 1e-6  # the probability that another log looks as much like the player's own
@@ -14,20 +14,21 @@ SURELY = 1e-6  # the probability that another log looks as much like the player'
 def row_hashes(*columns: Floats | Integers) -> Integers:
     """Of rows of numbers. They are rounded to single precision, as a file may have kept them."""
     hashes = np.zeros(len(columns[0]), np.uint64)
-    with np.errstate(over="ignore"):
-        for part in columns:
-            singles = part.astype(np.float32, order="C") + np.float32(0)  # which has no −0
-            _mix(singles.reshape(len(hashes), math.prod(part.shape[1:])).view(np.uint32), hashes)
+    for part in columns:
+        numbers = np.ascontiguousarray(part, float).reshape(len(hashes), math.prod(part.shape[1:]))
+        _mix(frozen(numbers), hashes)
     return hashes
 
 
 @kernel
-def _mix(words: Integers, hashes: Integers) -> None:
-    """FNV-1a, a word at a time."""
+def _mix(numbers: Floats, hashes: Integers) -> None:
+    """FNV-1a, a word at a time. Adding 0 turns −0 into 0."""
     for row in range(len(hashes)):
-        for column in range(words.shape[1]):
-            mixed = (hashes[row] ^ np.uint64(words[row, column])) * np.uint64(0x100000001B3)
-            hashes[row] = mixed ^ (mixed >> np.uint64(29))
+        mixed = hashes[row]
+        for column in range(numbers.shape[1]):
+            word = np.float32(numbers[row, column] + 0.0).view(np.uint32)
+            mixed = (mixed ^ np.uint64(word)) * np.uint64(0x100000001B3)
+        hashes[row] = mixed ^ (mixed >> np.uint64(29))
 
 
 def fitted_rows(fitted: Integers, logged: Integers) -> Mask:

@@ -45,6 +45,8 @@ def slips(names: Sequence[object], suspects: Mask) -> list[Slip]:
 
 def refuse_other_spellings(table: Table, column: str, cure: str) -> None:
     """For a column of categories, in which Red beside red would make one more."""
+    if table.cells(column).dtype.is_integer():
+        return
     names, (codes,) = table.names(column)
     seen = np.bincount(codes)
     for s, other, misspelt in sorted(slips(names, seen > 0), key=lambda slip: seen[slip.typed]):

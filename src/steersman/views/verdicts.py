@@ -85,7 +85,7 @@ def _lift(verdict: Verdict, arm: Any) -> str:
     verb, value = "converts" if test.clicks else "earns", lift.value or 0.0
     more = "more" if value >= 0 else "less"
     size = (
-        f"{100 * abs(value):.2g} percentage points"
+        f"{100 * abs(value):#.2g} percentage points"
         if test.clicks
         else f"{abs(value):.3g} a visitor"
     )

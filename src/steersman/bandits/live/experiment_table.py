@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from steersman.bandits.live import logs
 from steersman.bandits.live.evidence import Evidence
@@ -105,7 +106,9 @@ class ExperimentTable:
         if re.sub(r"[\W_]", "", titles[0].lower()) in ("revenue", "amount", "spend", "value"):
             cure = "give a row for each visitor, or for each amount with its count"
             raise table.error(None, f"totals of {titles[0]} do not show how it varies; {cure}")
-        if (row := first(~((total >= 0) & (total <= size) & (total % 1 == 0)))) is not None:
+        if (
+            row := first(~((total >= 0) & (total <= size) & (total == np.floor(total))))
+        ) is not None:
             rule = f"a whole number from 0 to its {size[row]:,.0f} {titles[1]}"
             raise table.error(
                 row, f"the total of {titles[0]} is {total[row]:g}, but must be {rule}"
@@ -143,10 +146,10 @@ def _periods(table: Table, count: Floats) -> tuple[Integers, tuple[str, str] | N
     """
     found = []
     if "date" in table and not (cells := table.cells("date").cast(str)).has_nulls():
-        days = cells.str.replace(r"e0$|[ T]\d\d?:\d\d.*", "")
+        days = _days(cells)
         found = readings(days if days.n_unique() >= FEW_DAYS else cells)
     # A small number under "time" is rather an outcome, such as the seconds spent on a page.
-    if not found or (table.title("date").lower() == "time" and found[0].max() < 1e9):
+    if not found or (table.title("date").lower() == "time" and found[0].min() < 1e9):
         table.ignore(["date"] * ("date" in table), noted=True)
         return np.zeros(len(table), np.int64), None
     moment = np.unique(found[0], return_inverse=True)[1]
@@ -154,3 +157,14 @@ def _periods(table: Table, count: Floats) -> tuple[Integers, tuple[str, str] | N
     width = max(sizes.sum() / (2 * PERIODS), FIRST_WIDTH)
     periods = ((np.cumsum(sizes) - sizes) // width).astype(np.int64)
     return periods[moment], (days[int(moment.argmin())], days[int(moment.argmax())])
+
+
+def _days(cells: pl.Series) -> pl.Series:
+    """Without the time of day. A number may be a spreadsheet's date, or seconds since 1970."""
+    numbers = cells.cast(pl.Float64, strict=False)
+    if numbers.has_nulls():
+        return cells.str.replace(r"[ T]\d\d?:\d\d.*", "")
+    for origin, unit in (25_569, 1), (0, 86_400), (0, 86_400_000):
+        if (days := (numbers - origin) // unit).is_between(11_000, 36_000).all():  # 2000 to 2068
+            return days.cast(pl.Int32).cast(pl.Date).cast(str)
+    return cells.str.strip_suffix("e0")

@@ -25,7 +25,9 @@ from steersman.formats.typos import refuse_other_spellings
 
 ARM = Column("arm", "action item item_id variant choice")
 PROBABILITY = Column("probability", "propensity propensity_score pscore prob p", numeric=True)
-COUNT = Column("count", "counts frequency freq pulls | n", False, numeric=True, merges=False)
+COUNT = Column(
+    "count", "counts frequency freq pulls | n", False, numeric=True, whole=True, merges=False
+)
 _WHEN = (
     Column("date", "| day | week | month", required=False),
     Column("time", "| timestamp | datetime | created_at | ts", required=False),
@@ -226,7 +228,7 @@ def counts(table: Table, most: int) -> Floats:
     if table.title("count").lower() == "n" and count[0] <= 1 and (np.diff(count) == 1).all():
         table.ignore(["count"], noted=True)  # it numbers the lines
         return np.ones(len(table))
-    if (row := first(~((count >= 0) & (count % 1 == 0)))) is not None:
+    if (row := first(~((count >= 0) & (count == np.floor(count))))) is not None:
         raise table.error(row, f"the count is {count[row]:g}, but must be a whole number from 0")
     if not 0 < count.sum() <= most:
         cause = f"the counts add up to {count.sum():,.0f}, which is not from 1 to {most:,}"

@@ -26,6 +26,7 @@ class Column(NamedTuple):
     required: bool = True
     numeric: bool = False
     boolean: bool = False  # a numeric column in which yes and no are 1 and 0
+    whole: bool = False  # a numeric column of counts, in which 20,000 can only be thousands
     merges: bool = True  # whether a cell that is merged over several rows holds for each
     foreign: bool = False  # not read: it marks a sheet of a workbook as another kind of table
 

@@ -58,6 +58,14 @@ def parse_numbers(
     )
 
 
+def ungrouped(counts: pl.Series, separator: str) -> pl.Series:
+    """20,000 as 20000.0, which then shows the decimal mark for the table's other cells too."""
+    group, mark = ".," if separator == ";" else ",."
+    grouped = counts.str.contains(rf"^[1-9]\d{{0,2}}([{group}]\d{{3}})+$")
+    plain = counts.str.replace_all(group, "", literal=True) + f"{mark}0"
+    return plain.zip_with(grouped.fill_null(False), counts)
+
+
 def rough_numbers(texts: list[str]) -> list[float | None]:
     """Each by itself, with either decimal mark: enough to tell what kind of table they are in."""
     cells = _both_ways(pl.Series(texts, dtype=pl.String))

@@ -13,7 +13,7 @@ from steersman.core.errors import InputError, listed, quoted
 from steersman.core.tables.cells import UNCALCULATED, Cells, uncalculated
 from steersman.core.tables.header import Schema
 from steersman.core.tables.names import coded
-from steersman.core.tables.numbers import BOOLEANS, parse_numbers, typed_decimals
+from steersman.core.tables.numbers import BOOLEANS, parse_numbers, typed_decimals, ungrouped
 
 _LIKE_A_NUMBER = rf"^\P{{L}}*\d\P{{L}}*([eE][-+]?\d+)?$|^{UNCALCULATED}"
 _DASHES = ["-", "–", "—", "−", ".", "·"]  # which stand for 0 in a matrix
@@ -186,6 +186,8 @@ class Table:
 
     def _parsed(self, columns: list[str]) -> pl.DataFrame:
         texts = pl.DataFrame([self._calculated(column) for column in columns])
+        whole = (texts[column] for column in columns if self.schema.column(column).whole)
+        texts = texts.with_columns(ungrouped(cells, self._cells.separator) for cells in whole)
         boolean = [column for column in columns if self.schema.column(column).boolean]
         return parse_numbers(texts, self._cells.separator, boolean, self.error)
 
