@@ -2,7 +2,7 @@
 
     python benchmarks/intervals.py [--repeats 4000] [--workers N] [PATTERN]
 
-Exits with 1 if a row covers under 93.5% of the time, or is wider than its limit.
+Exits with 1 if a row covers too seldom, or is wider than its limit.
 """
 
 import argparse
@@ -47,7 +47,7 @@ if __name__ == "__main__":
             if re.search(given.pattern, row.name):
                 began, jobs = time.monotonic(), [(number, seed) for seed in range(given.repeats)]
                 found = measure.summarised(pool.map(trial, jobs, chunksize=10))
-                fails = found.coverage < measure.REQUIRED or found.width > row.widest
+                fails = found.coverage < row.least or found.width > row.widest
                 failed += bool(fails)
                 print("|", " | ".join(cells(row, found)), "|", flush=True)
                 print(

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-REQUIRED = 0.935
 NORMAL = 2 * 1.959964  # standard errors in the normal interval
 
 
@@ -28,6 +27,7 @@ class Row(NamedTuple):
     trial: Callable[[int], Trial]  # of a seed
     widest: float = math.inf  # the limit on the median width
     quick: int = 40  # repeats in the test suite
+    least: float = 0.935  # the limit on the coverage
 
     @property
     def name(self):

@@ -110,8 +110,8 @@ def names_the_winner(seed):
     agent, rng = b.Agent(b.BetaThompson(), 2, seed=seed, floor=0.1), np.random.default_rng(seed)
     for _ in served(agent, lambda _: [clicks(0.04), clicks(0.05)], rng, 60, 1000):
         if (winner := agent.verdict().winner) is not None:
-            return winner == 1
-    return False
+            return Trial(winner == 1)
+    return Trial(False)
 
 
 def finished(laws, size, seed, relative=False, once=False):
@@ -190,7 +190,14 @@ ROWS = [
         partial(late, of_lifts, SLOW, delay=2, wait=0.01),
         quick=4,
     ),
-    Row("`verdict`, no winner", "equal arms, 600 looks", no_false_winner, quick=1),
+    Row("`verdict`, no winner", "equal arms, 600 looks", no_false_winner, quick=1, least=0.95),
+    Row(
+        "`verdict`, the right winner",
+        "4% against 5%, within 60,000",
+        names_the_winner,
+        quick=5,
+        least=0.75,
+    ),
     Row("`verdict`, no winner", "equal arms whose rate falls", drifting, quick=6),
     Row(
         "`verdict` of a table",

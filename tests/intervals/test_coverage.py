@@ -7,10 +7,10 @@ from scipy import stats
 
 
 def faults(row):
-    """Of a row that covers 95% of the time, one slice in 1,000 would have too many misses."""
+    """Of a row that just meets its limit, one slice in 1,000 would have too many misses."""
     found = measure.summarised([row.trial(seed) for seed in range(row.quick)])
     misses = round((1 - found.coverage) * row.quick)
-    too_many = misses > stats.binom(row.quick, 0.05).isf(0.001)
+    too_many = misses > stats.binom(row.quick, 1 - row.least).isf(0.001)
     return [f"{misses} misses"] * bool(too_many) + ["too wide"] * bool(found.width > row.widest)
 
 
