@@ -179,7 +179,7 @@ def test_one_look_at_a_table_agrees_with_the_textbook(write):
         "Group;Users;Converted\nnew;20000;1000\nold;20000;800\nTotal;40000;1800\n",
         'arm,visitors,orders\nold,"20,000",800\nnew,"20,000","1,000"\n',
         "arm;visitors;orders\nold;20.000;800\nnew;20.000;1.000\n",
-        "arm,reward,count\nold,0,19200\nold,1,800\nnew,0,19000\nnew,1,1000\n",
+        "arm,clicks,count\nold,0,19200\nold,1,800\nnew,0,19000\nnew,1,1000\n",
         "variant,converted,visitors\nold,no,19200\nold,yes,800\nnew,no,19000\nnew,yes,1000\n",
         "Date,Variant,n,Clicks\n1/2/2027,old,10000,300\n1/2/2027,new,10000,450\n"
         "2/2/2027,old,10000,500\n2/2/2027,new,10000,550\n",

@@ -31,7 +31,11 @@ class Estimate(NamedTuple):
         short, long = sorted([self.value - self.low, self.high - self.value])
         if not long > 1e-12 * abs(self.value):
             return f"{self.value:.6g}"
-        half = long if long <= 2 * short or not short else short
+        half = (
+            long
+            if long <= 2 * short or short < 1e-6 * min(long, abs(self.value)) or not short
+            else short
+        )
         style = f"z.{max(1 - math.floor(math.log10(half)), 0)}f" if half < math.inf else ".4g"
         if long <= 1.5 * short < math.inf:
             return f"{self.value:{style}} ± {long:{style}}"

@@ -10,7 +10,7 @@ import numpy as np
 from steersman.bandits.live.evidence import FOLDS, MAX_CELLS, ArmName, Evidence, Target
 from steersman.bandits.live.weighted import Estimator, Weighted, cumulants
 from steersman.bandits.player import Player
-from steersman.core.arrays import Floats
+from steersman.core.arrays import Floats, Mask
 from steersman.core.errors import InputError, quoted
 from steersman.core.estimates import Range
 from steersman.core.intervals import TAIL, Mean, margins
@@ -76,7 +76,7 @@ class Assessment(Weighted):
         terms = targeted + self._weights * (rewards - logged)
         return self._with_margins(mean := float(terms.mean()), (terms - mean) / self.rows)
 
-    def _allowing(self, estimator: Estimator, unsettled: Any) -> Mean:
+    def _allowing(self, estimator: Estimator, unsettled: Mask) -> Mean:
         value, below, above = super()._allowing(estimator, unsettled)
         factor = REFITTED if self._target.refitted else 1.0
         return Mean(value, below.times(factor), above.times(factor))
@@ -86,9 +86,10 @@ def _difference(one: Assessment, other: Assessment) -> Range:
     """Of the self-normalised estimates. Defaults that may yet change widen it as they do those."""
     if not (one.identified and other.identified):
         return Range(None, one.snips.low - other.snips.high, one.snips.high - other.snips.low)
-    found, data = [_paired(one, other)], one._data
-    if data.young.any():
-        found.append(_paired(one._part(data.older), other._part(data.older)))
+    data, few = one._data, one._has_few_young_defaults and other._has_few_young_defaults
+    found = [_paired(one, other, data.awaited | (data.young & few))]
+    if data.young.any() and not few:
+        found.append(_paired(one._part(data.older), other._part(data.older), data.awaited))
     factor = REFITTED if one._target.refitted or other._target.refitted else 1.0
     widened = (Mean(x.value, x.below.times(factor), x.above.times(factor)) for x in found)
     span = data.limits[1] - data.limits[0]
@@ -96,7 +97,7 @@ def _difference(one: Assessment, other: Assessment) -> Range:
     return Range(float(found[0].value), float(min(lows)), float(max(highs)))
 
 
-def _paired(one: Weighted, other: Weighted) -> Mean:
+def _paired(one: Weighted, other: Weighted, unsettled: Mask) -> Mean:
     """The rows that weigh more for the one, less those that weigh more for the other."""
     data, shares = one._data, [x._weights / (x.rows * (x._mass or math.nan)) for x in (one, other)]
     means = [float(share @ data.reward) for share in shares]
@@ -108,7 +109,7 @@ def _paired(one: Weighted, other: Weighted) -> Mean:
         below, above = margins(
             *cumulants(sign * errors[rows]), (mean - least, most - mean), excess.max()
         )
-        above = above.shifted(excess[data.awaited].sum() * (high - low))
+        above = above.shifted(excess[unsettled].sum() * (high - low))
         if own._missing:
             below = below.shifted(own._missing * (mean - least))
             above = above.shifted(own._missing * (most - mean))

@@ -19,10 +19,11 @@ from steersman.formats.typos import refuse_other_spellings
 
 _EVENTS = "clicks conversions successes orders purchases signups sales"
 _EVENT = "click clicked converted conversion success purchase purchased signup"
+_AMOUNTS = "revenue amount spend value"
 _SIZES = "visitors users participants trials sample_size | impressions sessions visits views sent"
 _COLUMNS = (
     logs.ARM._replace(aliases=f"{logs.ARM.aliases} variation | group test_group treatment version"),
-    REWARD._replace(aliases=f"{_EVENT} r | {_EVENTS} | revenue amount spend value outcome"),
+    REWARD._replace(aliases=f"{_EVENT} r | {_EVENTS} | {_AMOUNTS} outcome"),
     logs.COUNT._replace(aliases=f"{logs.COUNT.aliases} | {_SIZES} | total"),
     logs.PROBABILITY._replace(required=False),
     Column("date", "| day | timestamp | datetime | created_at | week | time", required=False),
@@ -89,34 +90,37 @@ class ExperimentTable:
 
     def _holds_totals(self) -> bool:
         """Whether a line's reward is the sum over its visitors, and not what each had."""
-        table, lines = self._table, len(self._table)
-        title = re.sub(r"[\W_]", "", table.title("reward").lower())
+        table, title = self._table, _plain(self._table.title("reward"))
+        days = table.cells("date") if "date" in table else np.zeros(len(table))
+        lines = pl.DataFrame({"day": days, "arm": self.arm, "reward": self.reward})
+        if lines.select("day", "arm").is_unique().all():
+            return bool(self.count.max() > 1)
+        has_zeros = len(set(self.arm[self.reward == 0])) == len(self.arms)
+        if lines.is_unique().all() and has_zeros:
+            return False
         if title in _EVENTS.split() or (title in _EVENT.split() and self.reward.max() > 1):
             return True
-        days = table.names("date")[1][0].astype(np.int64) if "date" in table else 0
-        alone = len(np.unique(days * len(self.arms) + self.arm)) == lines
-        if alone and self.count.min() > 1:
-            return True
-        return table.title("count").lower() in _SIZES.split() and not (self.reward == 0).any()
+        return table.title("count").lower() in _SIZES.split() and not has_zeros
 
     def _split_totals(self) -> None:
         """Into a line for those who converted, and one for the rest."""
         table, total, size = self._table, self.reward, self.count
-        titles = table.title("reward"), table.title("count")
-        if re.sub(r"[\W_]", "", titles[0].lower()) in ("revenue", "amount", "spend", "value"):
+        events, visitors = table.title("reward"), table.title("count")
+        if _plain(events) in _AMOUNTS.split():
             cure = "give a row for each visitor, or for each amount with its count"
-            raise table.error(None, f"totals of {titles[0]} do not show how it varies; {cure}")
-        if (
-            row := first(~((total >= 0) & (total <= size) & (total == np.floor(total))))
-        ) is not None:
-            rule = f"a whole number from 0 to its {size[row]:,.0f} {titles[1]}"
-            raise table.error(
-                row, f"the total of {titles[0]} is {total[row]:g}, but must be {rule}"
-            )
-        table.note(f"took {titles[0]} to count those of a row's {titles[1]} who converted")
+            raise table.error(None, f"totals of {events} do not show how it varies; {cure}")
+        possible = (total >= 0) & (total <= size) & (total == np.floor(total))
+        if (row := first(~possible)) is not None:
+            rule = f"a whole number from 0 to its {size[row]:,.0f} {visitors}"
+            raise table.error(row, f"the total of {events} is {total[row]:g}, but must be {rule}")
+        table.note(f"took {events} to count those of a row's {visitors} who converted")
         self.arm, self.period = np.tile(self.arm, 2), np.tile(self.period, 2)
         self.reward, self.count = np.repeat([1.0, 0.0], len(size)), np.append(total, size - total)
         self.reward_range, self.needs_weights = (0.0, 1.0), False
+
+
+def _plain(title: str) -> str:
+    return re.sub(r"\(.*\)|[\W_]", "", title.lower())
 
 
 def _settle_rows(table: Table, counted: bool) -> str | None:

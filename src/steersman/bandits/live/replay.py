@@ -45,7 +45,7 @@ class Replay(Weighted):
     def estimates(self) -> dict[str, Range]:
         return {"Replay": self.reward}
 
-    def _allowing(self, estimator: Estimator, unsettled: Any) -> Mean:
+    def _allowing(self, estimator: Estimator, unsettled: Mask) -> Mean:
         """The runs share the log, so their mean is taken to be no surer than one of them.
 
         One more run could settle on the worst arm, or on the best.

@@ -9,7 +9,7 @@ import numpy as np
 lazy from matplotlib.axes import Axes
 
 from steersman.bandits.live.evidence import Evidence
-from steersman.core.arrays import Floats
+from steersman.core.arrays import Floats, Mask
 from steersman.core.estimates import Range
 from steersman.core.intervals import TAIL, Limits, Mean, Sample, margins
 from steersman.core.rounding import dot
@@ -131,7 +131,7 @@ class Weighted(Shown):
     def _snips(self) -> Mean:
         return self._allowing(self._self_normalised, self._data.awaited)
 
-    def _allowing(self, estimator: Estimator, unsettled: Any) -> Mean:
+    def _allowing(self, estimator: Estimator, unsettled: Mask) -> Mean:
         """With room for the rewards of some rows to be anything, and for what the log lacks."""
         data, found = self._data, estimator(self._data.reward)
         if unsettled.any():
@@ -175,16 +175,21 @@ class Weighted(Shown):
         """Young defaults count as anything or, if that is narrower, only the older rows count."""
         data = self._data
         low, high = self._ends(self._allowing(self._self_normalised, data.awaited | data.young))
-        if data.is_new and self._share_of(data.young) <= UNSEEN:
+        if self._has_few_young_defaults:
             return low, high
         least, most = self._ends(self._part(data.older)._snips)
         return max(low, least), min(high, most)
 
-    def _part(self, rows: Any) -> Weighted:
+    @property
+    def _has_few_young_defaults(self) -> bool:
+        """In a log so new that its older rows are no surer."""
+        return self._data.is_new and self._share_of(self._data.young) <= UNSEEN
+
+    def _part(self, rows: Mask) -> Weighted:
         weights = self._weights * rows * (self.rows / max(int(rows.sum()), 1))
         return Weighted(self._data, self.target, weights, self._lacking)
 
-    def _share_of(self, rows: Any) -> float:
+    def _share_of(self, rows: Mask) -> float:
         return float(self._weights[rows].sum()) / self.rows
 
     def _true_mass(self, tail: float) -> tuple[float, float]:
