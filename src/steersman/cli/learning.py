@@ -82,6 +82,10 @@ def estimate(
     distinct: Annotated[
         list[str] | None, Option(help="A name that only looks like a typo. May be repeated.")
     ] = None,
+    reward_range: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="LOW HIGH", help="The least and the most that a step can pay."),
+    ] = None,
     columns: Annotated[
         list[str] | None, Option(metavar="NAME=YOURS", help="The log's name for a column.")
     ] = None,
@@ -98,7 +102,7 @@ def estimate(
         saving.suffix_of(unless_an_input(out, {"log": log}))
     terminal = terminal or ([] if no_terminal else None)
     steps = read_log(log, assignments(columns), sheet, encoding, terminal)
-    model = estimation.of_log(steps, terminal, distinct or ())
+    model = estimation.of_log(steps, terminal, distinct or (), reward_range)
     test = markov.of_log(steps, 0)
     if out:
         outputs.notes += filter(None, [f"wrote {out}", saving.write(model, out)])

@@ -13,6 +13,7 @@ import numpy as np
 
 from steersman.core.arrays import Indices, frozen, owners
 from steersman.core.errors import InputError, quoted
+from steersman.core.intervals import UNBOUNDED
 from steersman.core.threads import even_shares, in_parallel
 from steersman.models.base import Model
 from steersman.models.dynamics import Dynamics, Rounding
@@ -20,7 +21,7 @@ from steersman.models.model import MDP, MRP
 from steersman.models.names import Names
 from steersman.models.rows import ROW_ERROR, Rows, are_stored
 
-VERSION = 1
+VERSION = 2  # version 1 lacks `cut_counts` and `reward_range`
 _INDICES = "state_ptr", "row_of", "begin", "end", "successors", "pair_actions"
 _DAMAGED = (ValueError, KeyError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile)
 
@@ -43,10 +44,13 @@ def write_binary(model: Model, stream: IO[bytes]) -> None:
     arrays = dynamics.rows._asdict() | {"state_ptr": dynamics.state_ptr, "row_of": dynamics.row_of}
     arrays |= {f"reward{i}": each.dynamics.rewards for i, each in enumerate(named or [model])}
     arrays |= {f"label{i}": mask for i, mask in enumerate(model.labels.values())}
-    if model.counts is not None:
-        arrays["counts"] = model.counts
-    if model._pair_actions is not None:
-        arrays["pair_actions"] = model._pair_actions
+    optional = {
+        "counts": model.counts,
+        "cut_counts": model.cut_counts,
+        "reward_range": None if model.reward_range == UNBOUNDED else np.array(model.reward_range),
+        "pair_actions": model._pair_actions,
+    }
+    arrays |= {name: array for name, array in optional.items() if array is not None}
     text = np.frombuffer(json.dumps(about).encode(), np.uint8)
     np.savez(stream, allow_pickle=False, about=text, start=model.start, **arrays)
 
@@ -58,10 +62,10 @@ def read_binary(path: Path) -> MDP | MRP:
             if "about" not in archive or any(part.compress_type for part in members):
                 raise InputError(f"{path}: is not a model that Steersman wrote")
             about = json.loads(archive["about"].tobytes())
-            if about["version"] != VERSION:
+            if about["version"] not in range(1, VERSION + 1):
                 found = quoted(about["version"])
                 raise InputError(
-                    f"{path}: has format version {found}; this Steersman reads {VERSION}"
+                    f"{path}: has format version {found}; this Steersman reads up to {VERSION}"
                 )
             return _model(about, {name: frozen(archive[name]) for name in archive})
     except InputError:
@@ -82,12 +86,15 @@ def _model(about: dict[str, Any], arrays: dict[str, Any]) -> MDP | MRP:
     dynamics = Dynamics(arrays["state_ptr"], paid[0], arrays["row_of"], rows)
     _check_dynamics(dynamics, len(states))
     _check_actions(dynamics.state_ptr, named := arrays.get("pair_actions"), len(actions))
-    start, seen, pairs = arrays["start"], arrays.get("counts"), len(dynamics.row_of)
+    start, pairs = arrays["start"], len(dynamics.row_of)
+    counts = {name: arrays[name] for name in ("counts", "cut_counts") if name in arrays}
+    low, high = map(float, arrays.get("reward_range", UNBOUNDED))
     labels = {str(name): arrays[f"label{i}"] for i, name in enumerate(about["labels"])}
     _require(all(len(x) == pairs and np.isfinite(x).all() for x in paid), "rewards")
     _require(all(len(x) == len(states) for x in (start, *labels.values())), "labels")
     _require(start.min() >= 0 and abs(start.sum() - 1) < 1e-9, "start")
-    _require(seen is None or (len(seen) == pairs and (seen >= 0).all()), "counts")
+    _require(all(len(x) == pairs and (x >= 0).all() for x in counts.values()), "counts")
+    _require(low <= high, "limits of the rewards")
     row, relative, absolute, _ = map(float, about["rounding"])
     rounding = Rounding(row, relative, absolute, int((rows.end - rows.begin).max()))
     _require(rounding.row >= ROW_ERROR and all(0 <= x < np.inf for x in rounding[:4]), "rounding")
@@ -99,7 +106,8 @@ def _model(about: dict[str, Any], arrays: dict[str, Any]) -> MDP | MRP:
         rescaled=int(about["rescaled"]),
         costs=bool(about["costs"]),
         notes=tuple(map(str, about.get("notes", ()))),
-        counts=seen,
+        **counts,
+        reward_range=(low, high),
         start_count=max(int(about["start_count"]), 0),
         start=start,
         _labels=labels,

@@ -36,6 +36,8 @@ COST = Column("cost", "costs 成本", required=False, numeric=True, boolean=True
 COUNT = Column("count", "counts", required=False, numeric=True, merges=False)
 TERMINATED = Column("terminated", "terminal is_terminal ended 终止", required=False)
 START = Column("start_probability", required=False, numeric=True)
+CUT_COUNT = Column("cut_count", required=False, numeric=True, merges=False)
+START_COUNT = Column("start_count", required=False, numeric=True)
 
 TOTAL = r"((grand|row|column|col)[ _]?)?(totals?|sums?)|all|average|mean|Σ|合计|总计"
 

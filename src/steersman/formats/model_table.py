@@ -51,9 +51,10 @@ def read_model(
     if start is not None:
         return model.with_start(encoded(start, encoding))
     try:
-        return model if outcomes.start is None else model.with_start(outcomes.start)
+        model = model if outcomes.start is None else model.with_start(outcomes.start)
     except InputError as error:
         raise table.error(None, str(error)) from None
+    return model.with_start_count(outcomes.start_count)
 
 
 def _with_meant(outcomes: OutcomeList, terminal: list[Hashable], start: Any) -> OutcomeList:
@@ -73,13 +74,16 @@ def _draft(table: Table, outcomes: OutcomeList) -> Draft:
     steps = outcomes.state, outcomes.action, outcomes.successor
     counted = None
     if outcomes.counts is not None:
-        counted = Draft.of_counts(*names, (*steps, outcomes.counts, outcomes.reward), place)
+        seen = *steps, outcomes.counts, outcomes.reward
+        counted = Draft.of_counts(*names, seen, place, outcomes.cut_counts)
     if counted and "probability" not in table:
         draft = counted
     else:
         p, rescaled = normalized(outcomes.probability, outcomes.pair, outcomes.decimals, table.note)
         draft = Draft.of_outcomes(*names, (*steps, p, outcomes.reward), place)
-        draft = replace(draft, rescaled=rescaled, counts=counted.counts if counted else None)
+        draft = replace(draft, rescaled=rescaled)
+        if counted:
+            draft = replace(draft, counts=counted.counts, cut_counts=counted.cut_counts)
     return replace(draft, costs=outcomes.paid == "cost", ends=sorted(outcomes.terminal))
 
 

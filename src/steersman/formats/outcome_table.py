@@ -30,6 +30,8 @@ COLUMNS = (
     columns.COUNT,
     columns.TERMINATED._replace(aliases=f"{columns.TERMINATED.aliases} | done absorbing"),
     columns.START,
+    columns.CUT_COUNT,
+    columns.START_COUNT,
 )
 
 
@@ -46,6 +48,7 @@ def read_outcomes(table: Table, terminal: Collection[Hashable]) -> OutcomeList:
     if "action" in table:
         actions, (action, named_actions) = _names(table, declared, "action")
     ends = named[declared.drop_nulls("state")["terminated"].to_numpy()]
+    episodes = _counts(table, "start_count")
     outcomes = OutcomeList(
         *(states, actions, state, action, successor),
         table.numbers("probability", default=1.0),
@@ -55,8 +58,10 @@ def read_outcomes(table: Table, terminal: Collection[Hashable]) -> OutcomeList:
         paid=paid,
         declared_states=frozenset(named.tolist()),
         declared_actions=frozenset(named_actions.tolist()),
-        counts=_counts(table),
+        counts=_counts(table, "count"),
+        cut_counts=_counts(table, "cut_count"),
         start=None if start is None else _by_state(start, states),
+        start_count=0 if episodes is None else int(episodes.max()),
     )
     return _with_terminal_states(table, outcomes, ends, terminal)
 
@@ -144,12 +149,12 @@ def _by_state(start: pl.DataFrame, states: Names) -> Floats:
     return np.bincount(positions[codes], start["p"].to_numpy(), len(states)).astype(float)
 
 
-def _counts(table: Table) -> Floats | None:
-    if "count" not in table:
+def _counts(table: Table, column: str) -> Floats | None:
+    if column not in table:
         return None
-    counts = table.numbers("count")
+    counts = table.numbers(column)
     if (row := first(~((counts >= 0) & (counts < 1e18)))) is not None:
-        raise table.error(row, f"the count is {counts[row]}")
+        raise table.error(row, f"the {column} is {counts[row]}")
     return counts
 
 

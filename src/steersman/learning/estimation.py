@@ -1,27 +1,27 @@
 """A model from a log, and a policy that does not trust it too far."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from steersman.core import checks
-from steersman.core.arrays import Integers, Mask, as_indices, frozen, pointers
+from steersman.core.arrays import Integers, Mask, as_indices, first, pointers
 from steersman.core.checks import one_or_many
-from steersman.core.errors import InputError, listed
+from steersman.core.errors import InputError, listed, quoted
+from steersman.core.intervals import UNBOUNDED, Limits
 from steersman.formats.log_rows import END
 from steersman.formats.log_typos import refuse_typos
 from steersman.formats.logs import Log, read_log
+from steersman.learning.censoring import known_states, with_cuts
 from steersman.models.base import Model
 from steersman.models.draft import Draft
-from steersman.models.dynamics import Dynamics
 from steersman.models.model import MDP, MRP
 from steersman.models.names import Names
 from steersman.models.policy import Policy
-from steersman.models.rows import NO_REWARDS, Rows
-from steersman.planning.graph import Graph
 from steersman.planning.solve import evaluate
 
 MAX_ROUNDS = 200
@@ -32,6 +32,7 @@ def estimate(
     *,
     terminal: Iterable[Hashable] | None = None,
     distinct: Iterable[Hashable] = (),
+    reward_range: tuple[float, float] | None = None,
     columns: Mapping[str, str | None] | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -42,10 +43,12 @@ def estimate(
         log: A frame or a file. Either each row is a step, with episode, state, action, reward,
             next_state and terminated, as from `rollout`; or it is one state, with id, date and
             state, and perhaps action and reward.
-        terminal: The states that end an episode, besides those that the log marks. Nothing is
-            known of any other that was entered and never left, so the steps into it are left out.
-            If neither says anything, such states are refused; [] says that none is an end.
+        terminal: The states that end an episode, besides those that the log marks. A step into any
+            other state that is never left keeps its reward, and counts in `cut_counts`. If neither
+            says anything, such states are refused; [] says that none is an end.
         distinct: Names of states or actions that look like typos for others, but are meant.
+        reward_range: The least and the most that a step can pay, seen or not. Either may be
+            infinite. With it, `sampling_interval` is finite where rewards are rare.
         columns, sheet, encoding: As for `load`.
 
     Returns:
@@ -56,41 +59,56 @@ def estimate(
     {'paid': 0.5, 'lost': 0.5}
     """
     terminal = None if terminal is None else one_or_many(terminal)
-    return of_log(read_log(log, columns, sheet, encoding, terminal), terminal, distinct)
+    steps = read_log(log, columns, sheet, encoding, terminal)
+    return of_log(steps, terminal, distinct, reward_range)
 
 
-def of_log(log: Log, terminal: list[Any] | None, distinct: Iterable[Hashable] = ()) -> MDP | MRP:
+def of_log(
+    log: Log, terminal: list[Any] | None, distinct: Iterable[Hashable], reward_range: Any
+) -> MDP | MRP:
     refuse_typos(log, terminal or [], one_or_many(distinct))
+    limits = _reward_range(log, reward_range)
     names, successor, ends = _ends(log, terminal or [])
     steps = pl.DataFrame({"s": log.state, "a": log.action, "t": successor, "r": log.reward})
-    outcomes = steps.group_by(steps.columns).len().sort(steps.columns)
-    s, a, t, r, n = (column.to_numpy() for column in outcomes)
-    kept, known = _known(s, t, ends)
-    never_left = [names[state] for state in np.setdiff1d(t, s) if not ends[state]]
-    if never_left and terminal is None and not log.marks_ends:
-        raise log.table.error(
-            None,
-            f"the log never says what follows {listed(never_left)}; name those that end an episode"
-            " in terminal= (--terminal), or say that none does (terminal=[], --no-terminal)",
+    after_end = ends[log.state]
+    steps, follows = steps.filter(~after_end), log.follows & ~np.roll(after_end, 1)
+    outcomes = steps.group_by(steps.columns).agg(n=pl.len().cast(float)).sort(steps.columns)
+
+    never_left = _occurs(outcomes["t"], ends) & ~_occurs(outcomes["s"], ends) & ~ends
+    known = known_states(outcomes, ends)
+    is_told = terminal is not None or log.marks_ends
+    going_on = known[outcomes["t"].to_numpy()]
+    _refuse_unmarked_ends(log, list(compress(names, never_left)), is_told, going_on)
+    outcomes = with_cuts(outcomes, steps, follows[~after_end], known, never_left)
+
+    kept = ends | _occurs(outcomes["s"], ends) | _occurs(outcomes["t"], ends)
+    notes = [
+        *log.table.notes,
+        *_about_cuts(outcomes, names, never_left | ~known, kept & never_left),
+    ]
+    if after := np.count_nonzero(after_end):
+        notes.append(f"left out {after:,} step(s) that go on from a terminal state")
+    draft = replace(_draft(log, names, outcomes, kept), notes=tuple(notes))
+    model = (MDP if log.actions else MRP).from_draft(draft).with_reward_range(limits)
+    starts = np.bincount(log.state[~log.follows], minlength=len(kept))[kept]
+    return model.with_start(starts / starts.sum()).with_start_count(int(starts.sum()))
+
+
+def _occurs(states: pl.Series, among: Mask) -> Mask:
+    return np.bincount(states.to_numpy(), minlength=len(among)) > 0
+
+
+def _about_cuts(
+    outcomes: pl.DataFrame, names: list[Any], unknown: Mask, ends: Mask
+) -> Iterator[str]:
+    if cut := round(outcomes["cut"].sum()):
+        yield (
+            f"{cut:,} episode(s) were cut off where nothing is known of what follows:"
+            f" {listed(list(compress(names, unknown)))}; their rewards count, and the sampling"
+            " interval allows for the rest"
         )
-    if not kept.any():
-        raise log.table.error(
-            None,
-            f"every step leads on to a state that is never left: {listed(never_left)}; name those"
-            " that end an episode in terminal= (--terminal)",
-        )
-    notes = log.table.notes
-    if unknown := [names[state] for state in np.flatnonzero(~known)]:
-        lost = f"{int(n[~kept & ~ends[s]].sum()):,} step(s) into {len(unknown):,} state(s)"
-        notes += (f"left out {lost} of which nothing is known: {listed(unknown)}",)
-    if after := int(n[ends[s]].sum()):
-        notes += (f"left out {after:,} step(s) that go on from a terminal state",)
-    number, states = pointers(known), Names("state", tuple(names[i] for i in np.flatnonzero(known)))
-    columns = number[s[kept]], a[kept], number[t[kept]], n[kept].astype(float), r[kept]
-    draft = replace(Draft.of_counts(states, log.actions, columns), costs=log.costs, notes=notes)
-    starts = np.bincount(log.state[~log.follows], minlength=len(known))[known]
-    model = (MDP if log.actions else MRP).from_draft(draft)
-    return model.with_sampled_start(starts) if starts.any() else model
+    if ends.any():
+        yield f"the model ends in {listed(list(compress(names, ends)))}, as the log never goes on"
 
 
 def _ends(log: Log, terminal: list[Any]) -> tuple[list[Any], Integers, Mask]:
@@ -109,15 +127,39 @@ def _ends(log: Log, terminal: list[Any]) -> tuple[list[Any], Integers, Mask]:
     return names, as_indices(np.where(moved, end, log.successor)), ends
 
 
-def _known(state: Integers, successor: Integers, ends: Mask) -> tuple[Mask, Mask]:
-    """The outcomes to keep, and the states from which the log goes on for ever or to an end."""
-    # Each outcome as a sure action of its own: a state is lost once all of its are.
-    ptr, sure = frozen(np.arange(len(state) + 1, dtype=np.uint32)), frozen(np.ones(len(state)))
-    rows = Rows(ptr[:-1], ptr[1:], as_indices(successor), sure, NO_REWARDS)
-    state_ptr = pointers(np.bincount(state, minlength=len(ends)))
-    graph = Graph(Dynamics(state_ptr, rows.probabilities, rows.begin, rows))
-    known = ~graph.cannot_avoid(graph.dynamics.is_terminal & ~ends, ~ends[state])
-    return known[successor] & ~ends[state], known
+def _refuse_unmarked_ends(log: Log, never_left: list[Any], is_told: bool, known: Mask) -> None:
+    name_them = "name those that end an episode in terminal= (--terminal)"
+    if never_left and not is_told:
+        raise log.table.error(
+            None,
+            f"the log never says what follows {listed(never_left)}; {name_them}, or say that none"
+            " does (terminal=[], --no-terminal)",
+        )
+    if not known.any():
+        raise log.table.error(
+            None,
+            f"every step leads on to a state that is never left: {listed(never_left)}; {name_them}",
+        )
+
+
+def _draft(log: Log, names: list[Any], outcomes: pl.DataFrame, kept: Mask) -> Draft:
+    s, a, t, r, n, cut = (outcomes[name].to_numpy() for name in ("s", "a", "t", "r", "n", "cut"))
+    number, states = pointers(kept), Names("state", tuple(compress(names, kept)))
+    columns = number[s], a, number[t], n, r
+    draft = Draft.of_counts(states, log.actions, columns, cut=cut if cut.any() else None)
+    return replace(draft, costs=log.costs)
+
+
+def _reward_range(log: Log, given: Any) -> Limits:
+    if given is None:
+        return UNBOUNDED
+    if len(ends := one_or_many(given)) != 2:
+        raise InputError(f"reward_range must be the least and the most reward, not {quoted(given)}")
+    low, high = (checks.number("reward_range", end, lambda x: x == x, "numbers") for end in ends)
+    if (at := first((log.reward < low) | (log.reward > high))) is not None:
+        cause = f"the reward {log.reward[at]:g} is outside the reward_range, {low:g} to {high:g}"
+        raise log.table.error(log.rows[at], cause)
+    return low, high
 
 
 def logged_policy(model: Model) -> Policy:

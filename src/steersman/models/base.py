@@ -11,9 +11,10 @@ lazy import polars as pl
 lazy from matplotlib.axes import Axes
 lazy from scipy.sparse import csr_array
 
-from steersman.core.arrays import Floats, Indices, Integers, Mask, frozen, owners
+from steersman.core.arrays import Floats, Indices, Mask, frozen, owners
 from steersman.core.checks import one_or_many
 from steersman.core.errors import InputError, listed, quoted
+from steersman.core.intervals import UNBOUNDED, Limits
 from steersman.models.draft import Draft
 from steersman.models.dynamics import Dynamics, Rounding
 from steersman.models.names import Names
@@ -48,7 +49,9 @@ class Model:
     costs: bool  #: whether the table called its rewards costs, which `solve` then minimises
     notes: tuple[str, ...]  #: what the readers of its files passed over or assumed
     counts: Floats | None = None  #: if it was estimated: from how many steps, for each pair
-    start_count: int = 0  #: and its start, from how many episodes
+    cut_counts: Floats | None = None  #: how many of those have a future that the log cut off
+    start_count: int = 0  #: from how many episodes its start was estimated
+    reward_range: Limits = UNBOUNDED  #: the least and the most that `estimate` was told a step pays
     _start_notes: tuple[str, ...] = ()  # those of `notes` that go when the start is replaced
     _labels: dict[str, Mask]
     _rewards: dict[str, Floats]
@@ -96,6 +99,7 @@ class Model:
         fields.update(states=draft.states, actions=draft.actions, _pair_actions=draft.pair_actions)
         fields.update(dynamics=dynamics, rounding=rounding, rescaled=rescaled)
         fields.update(costs=draft.costs, notes=draft.notes, counts=_refrozen(draft.counts))
+        fields.update(cut_counts=_refrozen(draft.cut_counts))
         named = dict(zip(draft.named_rewards, [dynamics.rewards], strict=False))
         fields.update(
             _labels=_refrozen(draft.labels), _rewards=_refrozen({**draft.named_rewards, **named})
@@ -116,9 +120,13 @@ class Model:
         """For readers of other tables about this model: with more for its summaries to say."""
         return self._changed(notes=(*self.notes, *notes))
 
-    def with_sampled_start(self, seen: Integers) -> Self:
-        """For builders: with the start as the shares of the episodes that began in each state."""
-        return self.with_start(seen / seen.sum())._changed(start_count=int(seen.sum()))
+    def with_start_count(self, episodes: int) -> Self:
+        """For builders: with its start known to be the shares of so many episodes."""
+        return self._changed(start_count=episodes)
+
+    def with_reward_range(self, limits: Limits) -> Self:
+        """For builders: with the least and the most that a step of the real process can pay."""
+        return self._changed(reward_range=limits)
 
     @property
     def labels(self) -> Mapping[str, Mask]:

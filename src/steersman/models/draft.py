@@ -49,6 +49,7 @@ class Draft:
     notes: tuple[str, ...] = ()
     rescaled: int = 0  # rows that the builder has already divided by their sum
     counts: Floats | None = None  # of each pair, if the model was estimated from so many steps
+    cut_counts: Floats | None = None  # how many of those have a future that the log cut off
     labels: Mapping[str, Mask] = field(default_factory=dict)
     named_rewards: Mapping[str, Floats] = field(default_factory=dict)  # each for every pair
 
@@ -113,8 +114,12 @@ class Draft:
         actions: Names,
         outcomes: Outcomes,
         place: Callable[[int], str] = lambda outcome: "",
+        cut: Floats | None = None,
     ) -> Draft:
-        """The same, with how often each outcome was seen in place of its probability."""
+        """The same, with how often each outcome was seen in place of its probability.
+
+        `cut` says how many of those steps have a future that the log cut off.
+        """
         state, action, successor, seen, reward = outcomes
         _, pair = np.unique(
             state.astype(np.int64) * max(len(actions), 1) + action, return_inverse=True
@@ -124,6 +129,7 @@ class Draft:
         return replace(
             cls.of_outcomes(states, actions, (state, action, successor, shares, reward), place),
             counts=counts,
+            cut_counts=None if cut is None else np.bincount(pair, cut).astype(float).round(6),
         )
 
     def without_idle_pairs(self, terminal: Iterable[Hashable]) -> Draft:
@@ -146,6 +152,7 @@ class Draft:
             rows=self.rows.take(keep),
             rewards=self.rewards[keep],
             counts=None if self.counts is None else self.counts[keep],
+            cut_counts=None if self.cut_counts is None else self.cut_counts[keep],
             named_rewards={name: paid[keep] for name, paid in self.named_rewards.items()},
         )
 

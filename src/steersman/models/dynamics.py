@@ -83,6 +83,14 @@ class Dynamics(NamedTuple):
         )
         return rows.probabilities[own], rows.successors[own], paid
 
+    def all_outcomes(self) -> tuple[Indices, Indices, Floats, Floats]:
+        """The pair, the next state, the probability and the reward of each outcome, in order."""
+        rows = self.rows.take(self.row_of)
+        ptr, outcomes = rows.outcomes()
+        pairs = owners(ptr)
+        rewards = rows.rewards[outcomes] if len(rows.rewards) else self.rewards[pairs]
+        return pairs, rows.successors[outcomes], rows.probabilities[outcomes], rewards
+
     def lengths(self) -> Indices:
         """The number of outcomes of each pair."""
         return (self.rows.end - self.rows.begin).take(self.row_of)

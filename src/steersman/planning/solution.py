@@ -20,7 +20,7 @@ from steersman.models.policy import Policy
 from steersman.planning.bellman import GREEDY, Exploring
 from steersman.planning.checker import SAFETY
 from steersman.planning.contrast import Contrast
-lazy from steersman.planning.sampling_error import sampling_interval
+lazy from steersman.planning.sampling_error import SamplingError, sampling_error
 lazy from steersman.views.frames import q_frame, solution_frame
 lazy from steersman.views.plots.backups import backup
 lazy from steersman.views.plots.states import of_solution
@@ -173,14 +173,24 @@ class Solution(Shown):
             choices[~self.model.is_terminal] = self.model.pair_actions[self._chosen]
         return frozen(choices)
 
-    @cached_property
+    @property
     def sampling_interval(self) -> Estimate | None:
         """For an estimated model: a 95% interval for what `policy` really earns from the start.
 
-        It is for a policy that was not chosen on the same log. One that was, as by `solve`, owes
-        some of its value to luck, and may earn less. None for a horizon, an average or exploring.
+        It allows for a policy that was chosen on the same log, so it may be lopsided. A side that
+        the log cannot bound is infinite. It is None for a horizon, an average or exploring.
+
+        >>> import steersman as st
+        >>> bets = {"state": "bet", "next_state": "end", "reward": [0, 1], "count": [60, 40]}
+        >>> print(st.solve(st.MRP.from_table(bets), 1).sampling_interval)
+        0.40 ± 0.11
         """
-        return sampling_interval(self)
+        return None if self.sampling_error is None else self.sampling_error.interval
+
+    @cached_property
+    def sampling_error(self) -> SamplingError | None:
+        """`sampling_interval`, with what went into it and what would close an infinite side."""
+        return sampling_error(self)
 
     def value(self, state: Hashable) -> float:
         """v(state), by its name."""

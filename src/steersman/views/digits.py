@@ -47,7 +47,8 @@ def _common_style(solution: Solution) -> str:
     values = abs(solution.values[np.isfinite(solution.values)])
     if solution.model.counts is not None:
         interval = solution.sampling_interval
-        return style_for(values, interval.se / 10) if interval and interval.se else "z.3g"
+        sampled = interval and 0 < interval.se < math.inf
+        return style_for(values, interval.se / 10) if interval and sampled else "z.3g"
     return style_for(values, max(solution.error_bound, min(solution.tolerance / 100, 1e-6)))
 
 

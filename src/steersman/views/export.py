@@ -39,12 +39,15 @@ def to_json(solution: Solution, contrast: Contrast | None = None) -> bytes:
         "notes": notes_of(solution, *[contrast.other] if contrast else []),
     }
     if model.counts is not None:
-        interval = solution.sampling_interval
+        error = solution.sampling_error
         facts |= {
             "estimated_from_steps": float(model.counts.sum()),
             "error_bound_is_for": "the estimate only",
         }
-        facts["sampling_interval"] = None if interval is None else [interval.low, interval.high]
+        ends = error and [_spelt(error.interval.low), _spelt(error.interval.high)]
+        facts["sampling_interval"] = ends
+        if error and error.remedy:
+            facts["sampling_interval_needs"] = error.remedy
     if contrast:
         facts["other_start_value"] = contrast.other.start_value
         facts["start_improvement"] = contrast.start_improvement

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from steersman.core.arrays import Floats, Integers, owners
+from steersman.core.arrays import Floats, Integers
 from steersman.core.tables.names import normalized
 from steersman.formats.model_typos import suspect_actions, suspect_states
 from steersman.formats.outcomes import OutcomeList
@@ -18,16 +18,20 @@ from steersman.views.frames import names_series
 
 
 def model_frame(model: Model) -> pl.DataFrame:
-    pairs, successor, probability, reward = _outcomes(model)
+    pairs, successor, probability, reward = model.dynamics.all_outcomes()
     action = model.pair_actions[pairs] if isinstance(model, MDP) else np.zeros_like(pairs)
-    counts = None if model.counts is None else (model.counts[pairs] * probability).round(6)
+
+    def shared(counts: Floats | None) -> Floats | None:
+        return None if counts is None else (counts[pairs] * probability).round(9)
+
     columns = model.pair_states[pairs], action, successor, probability, reward
-    return _frame(model, OutcomeList(model.states, model.actions, *columns, counts=counts))
+    outcomes = OutcomeList(model.states, model.actions, *columns, counts=shared(model.counts))
+    return _frame(model, replace(outcomes, cut_counts=shared(model.cut_counts)))
 
 
 def induced_frame(chain: Model, policy: Policy) -> pl.DataFrame:
     """The outcomes of an MDP, each weighted by the probability of its action."""
-    pairs, successor, probability, reward = _outcomes(policy.mdp)
+    pairs, successor, probability, reward = policy.mdp.dynamics.all_outcomes()
     weights, state = policy.probabilities[pairs], policy.mdp.pair_states[pairs]
     columns = state, np.zeros_like(state), successor, probability * weights, reward
     taken = [column[weights > 0] for column in columns]
@@ -38,15 +42,6 @@ def as_read(names: Names) -> pl.Series:
     """The text that the reader of a table makes of each name."""
     text = names_series(names).cast(pl.String).str.replace_all(r"\r\n?", "\n")
     return normalized(text.str.strip_chars())
-
-
-def _outcomes(model: Model) -> tuple[Integers, Integers, Floats, Floats]:
-    """The pair, the next state, the probability and the reward of each."""
-    rows = model.dynamics.rows.take(model.dynamics.row_of)
-    ptr, outcomes = rows.outcomes()
-    pairs = owners(ptr)
-    rewards = rows.rewards[outcomes] if len(rows.rewards) else model.dynamics.rewards[pairs]
-    return pairs, rows.successors[outcomes], rows.probabilities[outcomes], rewards
 
 
 def _frame(model: Model, outcomes: OutcomeList) -> pl.DataFrame:
@@ -60,6 +55,7 @@ def _frame(model: Model, outcomes: OutcomeList) -> pl.DataFrame:
         "probability": outcomes.probability,
         "cost" if model.costs else "reward": outcomes.reward,
         "count": outcomes.counts,
+        "cut_count": outcomes.cut_counts,
     }
     parts: list[dict[str, Any]] = [
         {name: cells for name, cells in columns.items() if cells is not None}
@@ -71,8 +67,12 @@ def _frame(model: Model, outcomes: OutcomeList) -> pl.DataFrame:
 
 
 def _about_states(model: Model, state: Integers, reached: Integers) -> dict[str, np.ndarray]:
-    ends = {"terminated": model.is_terminal[reached]}
-    return ends | ({"start_probability": model.start[state]} if _has_a_start(model) else {})
+    columns: dict[str, np.ndarray] = {"terminated": model.is_terminal[reached]}
+    if _has_a_start(model):
+        columns["start_probability"] = model.start[state]
+    if model.start_count and np.count_nonzero(model.start) > 1:
+        columns["start_count"] = np.full(len(state), model.start_count)
+    return columns
 
 
 def _has_a_start(model: Model) -> bool:

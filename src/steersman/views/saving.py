@@ -6,6 +6,7 @@ from pathlib import Path
 
 from steersman.core.errors import InputError, quoted
 from steersman.core.files import checked_suffix, packing, replacing, unpacked_name
+from steersman.core.intervals import UNBOUNDED
 from steersman.formats.binary import write_binary
 from steersman.formats.drn_writer import drn_losses, write_drn
 from steersman.models.base import Model
@@ -53,7 +54,7 @@ def suffix_of(path: Path) -> str:
 
 def losses(model: Model, path: Path) -> list[str]:
     """What a file of this kind cannot hold."""
-    suffix, start = suffix_of(path), model.start[model.start > 0]
+    suffix = suffix_of(path)
     if suffix == ".drn":
         lost = drn_losses(model)
     else:
@@ -61,8 +62,7 @@ def losses(model: Model, path: Path) -> list[str]:
         exact = all(as_read(names).equals(names_series(names).cast(str)) for names in every)
         lost = {
             "the labels": bool(model.labels),
-            "the number of episodes that the start was estimated from": bool(model.start_count)
-            and len(start) > 1,
+            "the range of the rewards": model.reward_range != UNBOUNDED,
             "spaces around names, or their exact characters": not exact,
         }
     return [] if suffix == ".npz" else [what for what, is_lost in lost.items() if is_lost]

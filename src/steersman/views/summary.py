@@ -10,6 +10,7 @@ import numpy as np
 
 from steersman.core.arrays import Mask
 from steersman.core.errors import printable, quoted
+from steersman.core.estimates import Estimate
 from steersman.models.base import Model
 from steersman.models.model import MDP
 from steersman.planning.average import Average
@@ -40,7 +41,10 @@ def solution_page(solution: Solution) -> Page:
     style, optimal = number_style(solution), solution.model.actions and solution.evaluated is None
     facts = [*about_model(solution.model), *_about_answer(solution, style)]
     sure = f"proven to within {rounded_up(solution.start_error)} before rounding"
-    sure = sure if solution.model.counts is None else "in a model that is only an estimate"
+    if solution.model.counts is not None:
+        sure = "in a model that is only an estimate"
+        if interval := solution.sampling_interval:
+            sure += f"; the 95% interval is {_ends(interval, style)}"
     meaning = dict(facts)["Values"].replace(", at discount", " at discount")
     answer = f"The {meaning} is {brief(solution.start_value)} ({start(solution.model)}), {sure}."
     title = "The best policy" if optimal else "The values of the states"
@@ -135,7 +139,7 @@ def _about_answer(solution: Solution, style: Style) -> Iterable[tuple[str, str]]
     yield "Method", f"{solution.method}, {count(solution.iterations, 'iteration')}"
     yield "Start value", f"{style(solution.start_value, solution.start_error)} ({start(model)})"
     if model.counts is not None:
-        yield from _about_sampling(solution, chooses)
+        yield from _about_sampling(solution, style)
     else:
         yield from _about_errors(solution, chooses)
 
@@ -158,22 +162,33 @@ def _about_errors(solution: Solution, chooses: bool) -> Iterable[tuple[str, str]
         yield "Policy", loss + "; the table has its first step" * bool(solution.criterion.horizon)
 
 
-def _about_sampling(solution: Solution, chooses: bool) -> Iterable[tuple[str, str]]:
+def _about_sampling(solution: Solution, style: Style) -> Iterable[tuple[str, str]]:
     """The solver's own error is far smaller, and must not pass for the real one."""
-    interval = solution.sampling_interval
-    size = (
-        "is not known for this criterion"
-        if interval is None
-        else f"± {interval.high - interval.value:.2g} at 95%"
-    )
-    yield "Sampling error", size
-    if chooses:
-        yield (
-            "Beware",
-            "the policy was chosen on this log, so it may earn less even than that allows",
-        )
+    if (error := solution.sampling_error) is None:
+        yield "Sampling error", "is not known for this criterion"
+    else:
+        yield "Sampling error", _interval(error.interval, style)
+        if error.remedy:
+            yield "To close it", f"give it {error.remedy}"
+        if error.optimism > error.interval.se / 10:
+            yield "Optimism", f"it allows {error.optimism:.2g} for actions chosen on this log"
+        if error.cut_share:
+            share = f"{100 * error.cut_share:.2g}%"
+            yield "Cut off", f"it allows for the {share} of the future that the log does not show"
     solved = "" if solution.converged else "; not converged"
     yield "Solver's error", f"{rounded_up(solution.error_bound)}, for the estimate only{solved}"
+
+
+def _interval(interval: Estimate, style: Style) -> str:
+    """By its ends, unless its two sides are much the same."""
+    short, long = sorted([interval.value - interval.low, interval.high - interval.value])
+    if long <= 1.1 * short < math.inf:
+        return f"± {long:.2g} at 95%"
+    return f"{_ends(interval, style)} at 95%"
+
+
+def _ends(interval: Estimate, style: Style) -> str:
+    return f"from {style(interval.low, interval.se)} to {style(interval.high, interval.se)}"
 
 
 def payment(solution: Solution) -> str:
