@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from steersman.core.arrays import Floats, Integers
 from steersman.core.intervals import Margin
@@ -68,6 +69,11 @@ class Influence:
         paid = self.by_state(self.policy * rewards) * ~self._chain.is_terminal
         values: Floats = self._solver.solve(paid, terms=1)[0] if paid.any() else paid
         return values
+
+    def ahead(self, values: Floats) -> Floats:
+        """γ Σ p(s' | s, a) v(s'), for each pair."""
+        expected: Floats = self._matrix @ values
+        return self.discount * expected
 
     @cached_property
     def variances(self) -> Floats:
@@ -143,6 +149,10 @@ class Influence:
         """For each state, the episodes that began there and what one more would add."""
         episodes = self.model.start_count
         return episodes * self.model.start, self._start_deviations / max(episodes, 1)
+
+    @cached_property
+    def _matrix(self) -> csr_array:
+        return self.model.transition_matrix()
 
     @cached_property
     def _solver(self) -> LinearSolver:
