@@ -8,7 +8,6 @@ history does not matter, shuffling does not either, however few the steps of eac
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +25,10 @@ MOST_STEPS = 400_000  # in each half
 EXACT_STEPS = 10_000  # with more, the sum of the scores is normal, and a few shuffles give its law
 SHUFFLES, FEW_SHUFFLES = 999, 30
 REWARD_CLASSES = 3
+HISTORIES, OUTCOMES = [("s0", "a0"), ("s0",), ("a0",), ("r0",)], ["next", "r"]
 NOTABLE = 3.0  # standard deviations, for a state to be named
+
+type Way = tuple[tuple[str, ...], str]  # the columns of a history, and that of an outcome
 
 
 @dataclass(frozen=True)
@@ -78,9 +80,18 @@ def markov_test(
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> MarkovTest:
-    """Do the previous state and action help to predict the next state or the reward?
+    """Do the previous state, action and reward help to predict the next state or the reward?
 
-    The log is as for `estimate`.
+    Args:
+        log, columns, sheet, encoding: As for `estimate`.
+        seed: Of the shuffles.
+
+    Returns:
+        The p-value, and the states in which history matters most.
+
+    >>> streaks = {"state": "s", "next_state": "s", "reward": ([0] * 20 + [1] * 20) * 10}
+    >>> markov_test(streaks).p_value
+    0.001
     """
     return of_log(read_log(log, columns, sheet, encoding, terminal=[]), checked_seed(seed))
 
@@ -90,7 +101,7 @@ def of_log(log: Log, seed: int) -> MarkovTest:
     steps = _steps(log, rows)
     learnt = steps[: len(rows) // 2]
     tested = steps[len(rows) // 2 :].sort("s", "a", maintain_order=True)
-    scores = _scores(learnt, tested)
+    scores = _scores(learnt, tested, _ways(learnt))
     useful = (scores.end > scores.begin).any(0)
     if not useful.any():
         return MarkovTest(1.0, 0, {}, log.table.notes)
@@ -120,18 +131,30 @@ def _p_value(totals: Floats) -> float:
 
 
 def _steps(log: Log, rows: Integers) -> pl.DataFrame:
-    """A reward is classed by its rank among the distinct ones of its state and action."""
-    after = 2 * log.successor[rows].astype(np.int64) + log.terminated[rows]
-    now = {"s": log.state[rows], "a": log.action[rows], "next": after, "paid": log.reward[rows]}
-    frame = pl.DataFrame(now | {"s0": log.state[rows - 1], "a0": log.action[rows - 1]})
-    rank, kinds = pl.col("paid").rank("dense").cast(pl.Int64), pl.col("paid").n_unique()
-    return frame.with_columns(paid=((rank - 1) * REWARD_CLASSES // kinds).over("s", "a"))
+    """The steps in `rows`, each with the state s0, action a0 and reward r0 of the one before.
+
+    A reward is classed by its rank among the distinct ones of its state and action.
+    """
+    after = 2 * log.successor.astype(np.int64) + log.terminated
+    frame = pl.DataFrame({"s": log.state, "a": log.action, "next": after, "r": log.reward})
+    frame = frame.head(int(rows.max(initial=0)) + 1)
+    rank, kinds = pl.col("r").rank("dense").cast(pl.Int64), pl.col("r").n_unique()
+    frame = frame.with_columns(r=((rank - 1) * REWARD_CLASSES // kinds).over("s", "a"))
+    return frame.with_columns(pl.col("s", "a", "r").shift().name.suffix("0"))[rows]
 
 
-def _scores(learnt: pl.DataFrame, tested: pl.DataFrame) -> _Scores:
+def _ways(learnt: pl.DataFrame) -> list[Way]:
+    """Each history with each outcome, less the columns that never vary and so tell nothing."""
+    varying = {column.name for column in learnt if column.n_unique() > 1}
+    histories = dict.fromkeys(tuple(name for name in each if name in varying) for each in HISTORIES)
+    ways = [(each, seen) for each in histories for seen in OUTCOMES if each and seen in varying]
+    return ways or [((), "next")]
+
+
+def _scores(learnt: pl.DataFrame, tested: pl.DataFrame, ways: list[Way]) -> _Scores:
     """An outcome scores by how much likelier a history made it, less so if that was seldom seen."""
     begins, ends, seen, tables, size = [], [], [], [], 0
-    for history, outcome in product((["s0", "a0"], ["s0"], ["a0"]), ("next", "paid")):
+    for history, outcome in ways:
         cell, n = ["s", "a", *history], pl.col("len")
         usual = n.sum().over("s", "a", outcome) / n.sum().over("s", "a")
         table = learnt.group_by(*cell, outcome).len().sort(*cell, outcome)
