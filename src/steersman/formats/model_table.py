@@ -75,7 +75,9 @@ def _draft(table: Table, outcomes: OutcomeList) -> Draft:
     counted = None
     if outcomes.counts is not None:
         seen = *steps, outcomes.counts, outcomes.reward
-        counted = Draft.of_counts(*names, seen, place, outcomes.cut_counts)
+        if (cuts := outcomes.cut_counts) is not None:  # which every row of a pair repeats
+            cuts = cuts / np.bincount(outcomes.pair)[outcomes.pair]
+        counted = Draft.of_counts(*names, seen, place, cuts)
     if counted and "probability" not in table:
         draft = counted
     else:

@@ -28,7 +28,7 @@ class OutcomeList:
     declared_states: frozenset[int] = field(default_factory=frozenset)  # as spelt on purpose
     declared_actions: frozenset[int] = field(default_factory=frozenset)
     counts: Floats | None = None
-    cut_counts: Floats | None = None
+    cut_counts: Floats | None = None  # those of each outcome's pair
     start: Floats | None = None  # for each state
     start_count: int = 0
 

@@ -15,6 +15,8 @@ from steersman.models.rows import NO_REWARDS, Rows
 from steersman.planning.graph import Graph
 from steersman.planning.sampling_error import MANY_CUTS
 
+MOST_SHARES = 32  # of one step, which go to the commonest next states, so that a model stays sparse
+
 
 def known_states(outcomes: pl.DataFrame, ends: Mask) -> Mask:
     """The states from which the log goes on for ever, or to an end.
@@ -67,7 +69,8 @@ def _redistributed(
     donors = outcomes.filter(known[outcomes["t"].to_numpy()]).rename({"s": "donor"})
     for ours, theirs in (["s", "a"], ["donor", "a"]), (["donor"], ["donor"]):
         near = donors.join(cut, left_on=theirs, right_on=ours, how="semi")
-        shares = near.group_by(*theirs, "t").agg(pl.sum("n"))
+        shares = near.group_by(*theirs, "t").agg(pl.sum("n")).sort("n", "t", descending=True)
+        shares = shares.group_by(theirs).head(MOST_SHARES)
         shares = shares.with_columns(pl.col("n") / pl.sum("n").over(theirs))
         shared = cut.drop("t", "n").join(shares, left_on=ours, right_on=theirs)
         parts.append(shared.select("s", "a", "t", "r", "n", cut="n"))

@@ -128,8 +128,8 @@ class Draft:
         shares = np.divide(seen, counts[pair], where=seen > 0, out=np.zeros(len(seen)))
         return replace(
             cls.of_outcomes(states, actions, (state, action, successor, shares, reward), place),
-            counts=counts,
-            cut_counts=None if cut is None else np.bincount(pair, cut).astype(float).round(6),
+            counts=_tidied(counts),
+            cut_counts=None if cut is None else _tidied(np.bincount(pair, cut).astype(float)),
         )
 
     def without_idle_pairs(self, terminal: Iterable[Hashable]) -> Draft:
@@ -208,6 +208,12 @@ def actions_of_pairs(state_ptr: Indices, known: Indices | None) -> Indices:
         return known
     starts = np.repeat(state_ptr[:-1], np.diff(state_ptr))
     return frozen(np.arange(state_ptr[-1], dtype=np.uint32) - starts)
+
+
+def _tidied(counts: Floats) -> Floats:
+    """Whole again, where steps were shared among outcomes and the shares were rounded."""
+    whole = counts.round()
+    return np.where((whole > 0) & (abs(counts - whole) < 1e-4), whole, counts)
 
 
 def _possible(p: Floats) -> Mask:

@@ -154,8 +154,6 @@ def visits_until(
 
 
 def discounted_visits(chain: Dynamics, discount: float, start: Floats) -> Floats:
-    """Σ γᵗ P(s at step t), and 0 in the states where that is of no further account."""
+    """Σ γᵗ P(s at step t), and 0 in the terminal states. At discount 1 the chain must end."""
     ends = chain.is_terminal
-    if discount == 1:
-        ends |= Graph(chain).end_components(np.ones(len(chain.rewards), np.bool_)).members
     return visits_until(chain, Rounding(), start, ends, discount).lower * ~ends

@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.sparse import csr_array
 
-from steersman.core.arrays import Floats, Integers
-from steersman.core.intervals import Margin
+from steersman.core.arrays import Floats, Integers, Mask
+from steersman.core.intervals import ENOUGH, Margin
+from steersman.models.dynamics import Dynamics
 from steersman.planning.chains import discounted_visits
 from steersman.planning.graph import Graph
 from steersman.planning.linear import LinearSolver
 lazy from steersman.planning.solution import Solution
 
-PRIOR_STEPS = 4  # the weight of the pooled variance in that of a pair, or of a state
+PRIOR_STEPS = 4  # the weight of the pooled variance in that of a group
 ROUNDING = 1e-9  # a target that is so near its mean, as a share of itself, equals it
 
 
@@ -29,36 +30,33 @@ class Influence:
     """
 
     def __init__(self, solution: Solution, counts: Floats) -> None:
-        model, criterion, policy = solution.model, solution.criterion, solution.policy
-        self.model, self.discount = model, criterion.discount
-        self.counts = counts.clip(min=1)
-        self.policy = np.ones(model.n_pairs) if policy is None else policy.probabilities
-        logged = counts / self.by_state(counts).clip(min=1e-300)[model.pair_states]
-        #: for each pair, whether the policy takes it as often as the log did
-        self.as_logged = abs(self.policy - logged) <= 1e-6 * logged
-
-        chain = (model if policy is None else policy.mdp.under(policy)).dynamics
-        chain = chain.ending_at(criterion.ends(model))
-        if self.discount == 1:  # the value is finite, so a closed class adds nothing to it
-            every = np.ones(len(chain.rewards), np.bool_)
-            chain = chain.ending_at(Graph(chain).end_components(every).members)
-        self._chain = chain
-        self.visits = discounted_visits(chain, self.discount, model.start)
-        #: for each pair, the weight in the start value of the target of one of its steps
-        self.weights = self.visits[model.pair_states] * self.policy / self.counts
-
+        self.model = model = solution.model
+        self.discount = solution.discount
         self.values = np.where(np.isfinite(solution.values), solution.values, 0.0)
+        self._chain, self._closed = _chain(solution)
+        self.visits = discounted_visits(self._chain, self.discount, model.start)
+        self._start_deviations = self.values - solution.start_value
+
+        # For each pair:
+        self.counts = counts.clip(min=1)
+        self.cut_counts = np.zeros(len(counts)) if model.cut_counts is None else model.cut_counts
+        policy = solution.policy
+        self.policy = np.ones(len(counts)) if policy is None else policy.probabilities
+        logged = self.policy * self.by_state(counts)[model.pair_states]
+        self.as_logged = abs(logged - counts) <= 1e-6 * counts  #: taken as often as in the log
+        self.weights = self.visits[model.pair_states] * self.policy / self.counts  #: of one step
+
+        # For each outcome:
         pairs, self.successors, p, rewards = model.dynamics.all_outcomes()
         self.pairs = pairs.astype(np.intp)
-        self.rewards = rewards if criterion.kind == "reward" else np.zeros(len(p))
         self.seen, self.used = self.counts[self.pairs] * p, (self.weights > 0)[self.pairs]
-        self._targets = self.rewards + self.discount * self.values[self.successors]
+        self.rewards = rewards if solution.criterion.kind == "reward" else np.zeros(len(p))
+        self.targets = self.rewards + self.discount * self.values[self.successors]
         self._states = model.pair_states.astype(np.intp)[self.pairs]
         self._groups = self._states if self.as_logged.all() else self.pairs
-        self._spread = _Spread.of(self._groups, self._targets, self.seen)
-        self._deviations = self._targets - self._spread.means[self._groups]
-        self._deviations[abs(self._deviations) < ROUNDING * abs(self._targets)] = 0
-        self._start_deviations = self.values - solution.start_value
+        self._spread = _Spread.of(self._groups, self.targets, self.seen)
+        self._deviations = self.targets - self._spread.means[self._groups]
+        self._deviations[abs(self._deviations) < ROUNDING * abs(self.targets)] = 0
 
     def by_state(self, of_pairs: Floats) -> Floats:
         """Sums over the pairs of each state."""
@@ -83,8 +81,8 @@ class Influence:
         groups beside it. One step has none, and takes that of all the targets of its state.
         """
         states = self.model.pair_states
-        of_states = _Spread.of(self._states, self._targets, self.seen)
-        overall = of_states.pooled(np.zeros(len(of_states.sizes), int), np.var(self._targets))
+        of_states = _Spread.of(self._states, self.targets, self.seen)
+        overall = of_states.pooled(np.zeros(len(of_states.sizes), int), np.var(self.targets))
         total = of_states.shrunk(overall)[states]
         if self._groups is self._states:
             return total
@@ -125,18 +123,23 @@ class Influence:
         starts = self.model.start_count * (1 - self.model.start.max())
         return float(seen.sum() - np.maximum.reduceat(seen, firsts).sum() + starts)
 
-    def largest_shift(self, side: int, reward: float) -> float:
-        """The most that one more step could move the start value down (side −1) or up (1).
+    def largest_shift(self, sign: int, target: float) -> float:
+        """How far one more step, whose target is `sign * target`, may move the start value."""
+        gaps = target - sign * self._spread.means[self._groups]
+        return float((self.weights[self.pairs] * gaps).max(initial=0))
 
-        Its target is the furthest of the policy's, and further by as much as `reward` is beyond
-        the rewards that were seen.
-        """
-        if not self.used.any():
-            return 0.0
-        targets, rewards = side * self._targets[self.used], side * self.rewards[self.used]
-        furthest = targets.max() + max(side * reward - rewards.max(), 0.0)
-        means = targets - side * self._deviations[self.used]
-        return float((self.weights[self.pairs[self.used]] * (furthest - means)).max())
+    def cut_share(self, least: float = 0) -> float:
+        """The discounted probability to meet a cut, in the pairs that have at least so many."""
+        return self.discount * float(self.weights @ (self.cut_counts * (self.cut_counts >= least)))
+
+    @cached_property
+    def unknown_share(self) -> float:
+        """That of any cut, or to end up in a closed class whose way out may only be unseen."""
+        seldom = self.by_state(self.policy * (self.counts < ENOUGH)) > 0
+        if not (doubtful := self._closed & seldom).any():
+            return self.cut_share()
+        entries = (self.weights * self.counts) @ self.ahead(doubtful.astype(float))
+        return self.cut_share() + float(entries + self.model.start @ doubtful)
 
     @cached_property
     def _effects(self) -> Floats:
@@ -161,6 +164,17 @@ class Influence:
         return solver
 
 
+def _chain(solution: Solution) -> tuple[Dynamics, Mask]:
+    """The policy's chain. At discount 1 it ends at its closed classes, which are also returned."""
+    model, policy = solution.model, solution.policy
+    chain = (model if policy is None else policy.mdp.under(policy)).dynamics
+    chain = chain.ending_at(solution.criterion.ends(model))
+    if solution.discount < 1:
+        return chain, np.zeros(model.n_states, np.bool_)
+    closed = Graph(chain).end_components(np.ones(len(chain.rewards), np.bool_)).members
+    return chain.ending_at(closed), closed
+
+
 class _Spread(NamedTuple):
     """Of the targets in each group."""
 
@@ -178,10 +192,11 @@ class _Spread(NamedTuple):
     def pooled(self, sets: Integers, prior: Any) -> Floats:
         """For each set of groups. All count much the same, since the small ones need it most."""
         weights = np.bincount(sets, 1 - 1 / self.sizes) + 1
-        return (np.bincount(sets, self.variances) + prior) / weights
+        pooled: Floats = (np.bincount(sets, self.variances) + prior) / weights
+        return pooled
 
     def shrunk(self, pooled: Floats) -> Floats:
         """Never below the sample variance, as a quiet majority says little of a noisy few."""
         squares, freedom = self.variances * self.sizes, self.sizes - 1
-        shrunk = (squares + PRIOR_STEPS * pooled) / (freedom + PRIOR_STEPS)
-        return np.maximum(shrunk, squares / freedom.clip(min=1))
+        shrunk: Floats = (squares + PRIOR_STEPS * pooled) / (freedom + PRIOR_STEPS)
+        return shrunk.clip(min=squares / freedom.clip(min=1))

@@ -2,7 +2,7 @@
 
 Each side of the interval adds up three things: the sampling error, with one more step at that
 extreme as in `core.intervals`; the optimism of a policy that was chosen on the log; and the
-futures that the log cut off.
+futures that the log does not show.
 """
 
 import math
@@ -13,17 +13,16 @@ import numpy as np
 from steersman.core.arrays import Floats
 from steersman.core.estimates import Estimate
 from steersman.core.intervals import ENOUGH, UNBOUNDED, Limits, Margin, Sample
-from steersman.models.base import Model
 from steersman.planning.bellman import GREEDY
 from steersman.planning.influence import Influence
 from steersman.planning.optimism import optimism
 lazy from steersman.planning.solution import Solution
 
-# Cuts are taken to be random, and what follows them to be like the rest of the log, unless one pair
-# has so many of them, or they hide such a share of the policy's episodes.
+# What follows a cut is taken to be like the rest of the log, unless so many cuts fall in one place,
+# or all of them hide such a share of the policy's future.
 MANY_CUTS, LARGE_SHARE = 5, 0.1
 
-FEW_REWARDS = f"{ENOUGH} steps with other rewards than the usual one, or a reward_range"
+FEW_REWARDS = f"{ENOUGH} steps that pay other than the usual reward, or a reward_range"
 FEW_ENDS = "more of the steps that end an episode, or a discount below 1"
 UNKNOWN_FUTURE = "steps that go on from where episodes were cut off, or a discount below 1"
 
@@ -33,8 +32,16 @@ class SamplingError(NamedTuple):
 
     interval: Estimate
     optimism: float  #: what it allows for the policy having been chosen on the log
-    cut_share: float  #: the discounted probability to meet a future that the log cut off
+    cut_share: float  #: the discounted probability to meet a future that the log does not show
     remedy: str  #: what would close an infinite side, if there is one
+
+
+class _Side(NamedTuple):
+    """The extremes below the estimate or above it. Each is multiplied by `sign`, so is a most."""
+
+    sign: int
+    target: float  # r + γv(s') of a step that has not come
+    value: float  # of any state
 
 
 def sampling_error(solution: Solution) -> SamplingError | None:
@@ -45,83 +52,100 @@ def sampling_error(solution: Solution) -> SamplingError | None:
     if not math.isfinite(value):  # the way out of a cycle may only have gone unseen
         return SamplingError(Estimate(value, *UNBOUNDED, math.inf), 0.0, 0.0, FEW_ENDS)
     influence = Influence(solution, model.counts)
-    rewards = (0.0, 0.0) if criterion.kind == "reach" else _reward_limits(influence)
-    limits = (0.0, 1.0) if criterion.kind == "reach" else _value_limits(influence, rewards)
-    biases = optimism(influence, solution)
-    cut_share, are_random = _cuts(influence)
-    ends, remedy = [], ""
-    for side, reward, limit, bias in zip((-1, 1), rewards, limits, biases, strict=True):
-        margin = _margin(influence, side, reward)
-        hidden = _hidden(influence, side, limit, cut_share, are_random)
-        distance = min(margin + bias + hidden, max(side * (limit - value), 0.0))
-        ends.append(float(value + side * (distance + solution.start_error)))
+    sides = [_Side(-1, 0, 0), _Side(1, 1, 1)] if criterion.kind == "reach" else _sides(influence)
+    biases, ends, remedies = optimism(influence, solution), [], []
+    for side, bias in zip(sides, biases, strict=True):
+        margin, hidden = _margin(influence, side), _hidden(influence, side)
+        distance = min(margin + bias + hidden, max(side.value - side.sign * value, 0.0))
+        ends.append(float(value + side.sign * (distance + solution.start_error)))
         if distance == math.inf:
-            cause = FEW_ENDS if margin == math.inf else UNKNOWN_FUTURE
-            remedy = FEW_REWARDS if math.isinf(reward) else remedy or cause
+            few_steps = FEW_REWARDS if side.target == math.inf else FEW_ENDS
+            remedies.append(few_steps if margin == math.inf else UNKNOWN_FUTURE)
     interval = Estimate(value, ends[0], ends[1], math.sqrt(influence.error.variance))
-    return SamplingError(interval, max(biases), cut_share, remedy)
+    remedy = "; and ".join(dict.fromkeys(remedies))
+    return SamplingError(interval, max(biases), influence.unknown_share, remedy)
 
 
-def _margin(influence: Influence, side: int, reward: float) -> float:
-    """The sampling error below the estimate (side −1) or above it (1), given its extreme reward."""
-    if math.isinf(reward):
+def _margin(influence: Influence, side: _Side) -> float:
+    """The sampling error on one side."""
+    # As in Fieller's interval for a ratio, such as the mean length 1/p of an episode.
+    bend = max(side.sign * influence.curvature, 0.0) * Margin(variance=1.0).quantile()
+    if side.target == math.inf or bend >= 1:
         return math.inf
-    unseen = Margin.of_unseen(influence.largest_shift(side, reward))
     # A skew toward the other side must not shorten this one.
-    seen = influence.error._replace(third=max(side * influence.error.third, 0.0))
-    # As in Fieller's interval for a ratio, which is exact for the mean length 1/p of an episode.
-    bend = max(side * influence.curvature, 0.0) * Margin(variance=1.0).quantile()
-    return float(seen.plus(unseen).quantile() / (1 - bend)) if bend < 1 else math.inf
+    seen = influence.error._replace(third=max(side.sign * influence.error.third, 0.0))
+    unseen = Margin.of_unseen(influence.largest_shift(side.sign, side.target))
+    return float(seen.plus(unseen).quantile() / (1 - bend))
+
+
+def _hidden(influence: Influence, side: _Side) -> float:
+    """How far the futures that the log does not show may move the start value to one side."""
+    share, values = influence.unknown_share, side.sign * influence.values
+    unlike_the_rest = share if share > LARGE_SHARE else influence.cut_share(MANY_CUTS)
+    beyond = unlike_the_rest * max(side.value - values.max(), 0.0) if unlike_the_rest else 0.0
+    return float(share * np.ptp(values) + beyond)
+
+
+def _sides(influence: Influence) -> list[_Side]:
+    """By the model's `reward_range` or, where that is infinite, by the policy's own rewards."""
+    sides, steps = [], _paying_steps(influence)
+    limits = zip((-1, 1), influence.model.reward_range, _reward_limits(influence), strict=True)
+    for sign, given, inferred in limits:
+        reward = sign * (given if math.isfinite(given) else inferred)
+        value = reward * steps if reward > 0 else 0.0
+        # Where the log says too little of the rewards, the next step may also lead anywhere.
+        anywhere = math.isinf(inferred) and value < math.inf
+        sides.append(_Side(sign, value if anywhere else _target(influence, sign, reward), value))
+    return sides
+
+
+def _target(influence: Influence, sign: int, reward: float) -> float:
+    """The policy's furthest, and further by as much as `reward` is beyond its rewards."""
+    if not (used := influence.used).any():
+        return reward
+    beyond = max(reward - (sign * influence.rewards[used]).max(), 0.0)
+    return float((sign * influence.targets[used]).max() + beyond)
 
 
 def _reward_limits(influence: Influence) -> Limits:
     """The least and the most that one more step of the policy may pay, or infinity if unknown."""
-    given, used = influence.model.reward_range, influence.used
-    if not used.any():
-        return 0.0, 0.0
-    rewards = influence.rewards[used]
-    sample = _sample(rewards, influence.seen[used])
-    if sample.least == sample.most and influence.informative >= ENOUGH:
-        return sample.least, sample.most  # a cost for each step, say: only the time is uncertain
-    if sample.least < sample.most and np.isin(rewards, (0, 1)).all():  # failures and successes
-        given = max(given[0], 0.0), min(given[1], 1.0)
-    below, above = (sample.size * margin.mean for margin in sample.margins(given))
+    if not (used := influence.used).any():
+        return UNBOUNDED
+    rewards, seen = influence.rewards[used], influence.seen[used]
+    if not np.ptp(rewards):  # such as a cost for each step
+        if len(np.unique(influence.pairs[~used & (influence.rewards == rewards[0])])) >= ENOUGH:
+            return _limits(influence.rewards, influence.seen)  # so the log is alike throughout
+        if influence.informative < ENOUGH:
+            return UNBOUNDED
+    return _limits(rewards, seen)
+
+
+def _limits(rewards: Floats, seen: Floats) -> Limits:
+    """Of the next reward, after these were each seen so many times."""
+    if not np.ptp(rewards) and rewards[0]:
+        return rewards[0], rewards[0]
+    if rewards.any() and ((rewards == 0) | (rewards == 1)).all():  # failures and successes
+        return 0.0, 1.0
+    sample = _sample(rewards, seen)
+    # The mean of a margin is the shift by the one observation that has not come.
+    below, above = (sample.size * margin.mean for margin in sample.margins())
     return float(sample.mean - below), float(sample.mean + above)
 
 
-def _value_limits(influence: Influence, rewards: Limits) -> Limits:
-    """Of the value of any state. Where only the step that ends an episode pays, it pays once."""
-    model = influence.model
-    ending = model.is_terminal[influence.successors] & (_cut_counts(model) == 0)[influence.pairs]
+def _paying_steps(influence: Influence) -> float:
+    """The most that an episode may have, discounted. One, if only its last step ever pays."""
+    ending = influence.model.is_terminal[influence.successors]
+    ending &= (influence.cut_counts == 0)[influence.pairs]
     paying = influence.rewards != 0
-    steps = math.inf if influence.discount == 1 else 1 / (1 - influence.discount)
-    steps = 1.0 if ending[paying].all() and (paying.any() or ending.all()) else steps
-    low, high = rewards
-    return low * steps if low < 0 else 0.0, high * steps if high > 0 else 0.0
-
-
-def _cuts(influence: Influence) -> tuple[float, bool]:
-    """The discounted probability to meet a cut, and if cuts look random."""
-    counts = _cut_counts(influence.model) * (influence.weights > 0)
-    share = influence.discount * float(influence.weights @ counts)
-    return share, share <= LARGE_SHARE and counts.max() < MANY_CUTS
-
-
-def _hidden(influence: Influence, side: int, limit: float, share: float, are_random: bool) -> float:
-    """How far the futures that were cut off may move the start value to one side."""
-    values = side * influence.values
-    furthest = values.max() if are_random else side * limit
-    return float(share * max(furthest - values.min(), 0.0)) if share else 0.0
-
-
-def _cut_counts(model: Model) -> Floats:
-    return np.zeros(model.n_pairs) if model.cut_counts is None else model.cut_counts
+    if ending.all() or (paying.any() and ending[paying].all()):
+        return 1.0
+    return math.inf if influence.discount == 1 else 1 / (1 - influence.discount)
 
 
 def _sample(values: Floats, counts: Floats) -> Sample:
     """Of values that were each seen so many times."""
     size, least, most = counts.sum(), values.min(), values.max()
-    mean = np.clip(counts @ values / size, least, most)
+    mean = counts @ values / size
     squares = counts * (values - mean) ** 2 / size
     ties = (counts[values == value].sum().round(6) for value in (least, most, 0))
     return Sample(size.round(6), mean, squares.sum(), squares @ (values - mean), least, most, *ties)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from steersman.core.arrays import Floats, Integers
+from steersman.core.arrays import Integers
 from steersman.core.tables.names import normalized
 from steersman.formats.model_typos import suspect_actions, suspect_states
 from steersman.formats.outcomes import OutcomeList
@@ -20,13 +20,11 @@ from steersman.views.frames import names_series
 def model_frame(model: Model) -> pl.DataFrame:
     pairs, successor, probability, reward = model.dynamics.all_outcomes()
     action = model.pair_actions[pairs] if isinstance(model, MDP) else np.zeros_like(pairs)
-
-    def shared(counts: Floats | None) -> Floats | None:
-        return None if counts is None else (counts[pairs] * probability).round(9)
-
+    counts = None if model.counts is None else (model.counts[pairs] * probability).round(6)
+    cuts = None if model.cut_counts is None else model.cut_counts[pairs]
     columns = model.pair_states[pairs], action, successor, probability, reward
-    outcomes = OutcomeList(model.states, model.actions, *columns, counts=shared(model.counts))
-    return _frame(model, replace(outcomes, cut_counts=shared(model.cut_counts)))
+    outcomes = OutcomeList(model.states, model.actions, *columns, counts=counts, cut_counts=cuts)
+    return _frame(model, outcomes)
 
 
 def induced_frame(chain: Model, policy: Policy) -> pl.DataFrame:

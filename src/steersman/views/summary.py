@@ -169,7 +169,7 @@ def _about_sampling(solution: Solution, style: Style) -> Iterable[tuple[str, str
     else:
         yield "Sampling error", _interval(error.interval, style)
         if error.remedy:
-            yield "To close it", f"give it {error.remedy}"
+            yield "To close it", f"the model needs {error.remedy}"
         if error.optimism > error.interval.se / 10:
             yield "Optimism", f"it allows {error.optimism:.2g} for actions chosen on this log"
         if error.cut_share:
