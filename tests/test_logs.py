@@ -39,8 +39,10 @@ def test_the_estimate_has_the_shares_and_only_the_actions_seen(write, text):
 def test_a_state_that_is_never_left_is_not_taken_for_an_end(write):
     cut = LOG + "3,a,w,9,c,false\n3,c,x,9,d,false\n"
     mdp = st.estimate(write(cut))
-    assert (set(mdp.states), mdp.actions_in("a")) == ({"a", "b", "end"}, ("x",))
-    assert "nothing is known: 'c', 'd'" in mdp.notes[0]
+    assert (mdp.terminal_states, mdp.outcomes("a", "w")) == (("end",), {("c", 9): 1})
+    assert mdp.outcomes("c", "x") == pytest.approx({("b", 9): 2 / 3, ("a", 9): 1 / 3})
+    assert (mdp.cut_counts[mdp.pair("c", "x")], mdp.cut_counts.sum()) == (1, 1)
+    assert "nothing is known of what follows: 'c', 'd'" in mdp.notes[0]
     unflagged = write("".join(line.rpartition(",")[0] + "\n" for line in cut.splitlines()))
     with pytest.raises(st.InputError, match=r"never says what follows .*'end'.*terminal="):
         st.estimate(unflagged)
@@ -123,6 +125,8 @@ def test_on_sepsis_the_naive_estimate_overstates(data):
     earned = [st.evaluate(true, {**clinicians, **policy}, 1).start_value for policy in policies]
     assert log["reward"].sum() / 2000 == 0.7645 == pytest.approx(claimed[0], rel=1e-6)
     assert np.round(claimed[1:] + earned, 3).tolist() == [0.972, 0.766, 0.781, 0.785, 0.781]
+    intervals = [st.evaluate(estimated, policy, 1).sampling_interval for policy in policies]
+    assert list(map(str, intervals)) == ["0.765 ± 0.020", "0.972 (0.000 to 1.000)", "0.766 ± 0.022"]
 
 
 @pytest.mark.parametrize("name", ["model.csv", "model.npz"])

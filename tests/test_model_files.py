@@ -251,6 +251,12 @@ def test_the_binary_file_loses_nothing(tmp_path_factory, model):
     assert not again.dynamics.rows.probabilities.flags.writeable
 
 
+def test_a_file_of_format_version_2_still_opens():
+    model = st.load(Path(__file__).parent / "stored" / "model-2.npz")
+    assert model.outcomes("bet") == {("won", 1): 0.6, ("stuck", -10): 0.4}
+    assert (model.counts, model.cut_counts, model.reward_range) == ([1000], [400], (-20, np.inf))
+
+
 def test_a_file_of_format_version_1_still_opens():
     mdp = st.load(Path(__file__).parent / "stored" / "model-1.npz")
     assert mdp.to_frame().equals(st.examples.grid_4x3().to_frame())

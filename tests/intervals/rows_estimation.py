@@ -36,46 +36,41 @@ def resampled(mdp, steps, seed):
     return st.MDP.from_draft(Draft.of_counts(mdp.states, mdp.actions, outcomes), start=mdp.start)
 
 
-def earned(mdp, policy, discount):
-    """In states that the log lacks, the policy is uniform."""
-    return st.evaluate(mdp, {**st.Policy.of(mdp, "uniform"), **policy}, discount).start_value
+@cache
+def frozen_lake():
+    return st.MDP.from_gymnasium("FrozenLake8x8-v1")
 
 
 @cache
-def world(name):
-    if name == "lake":
-        return st.MDP.from_gymnasium("FrozenLake8x8-v1")
-    if name == "noisy":  # 40 states, whose actions differ by about the noise of 10 steps
-        rng, (state, action, _) = np.random.default_rng(0), np.indices((40, 5, 6)).reshape(3, -1)
-        reward = rng.normal(size=len(state)) + np.tile([3, -3], len(state) // 2)
-        table = {"s": state, "a": action, "to": rng.integers(40, size=len(state)), "r": reward}
-        return st.MDP.from_table(table | {"p": 1 / 6})
-    return st.examples.named(name)
+def noisy_mdp():
+    """40 states, whose 5 actions differ by less than the noise of 10 steps."""
+    rng, (state, action, _) = np.random.default_rng(0), np.indices((40, 5, 6)).reshape(3, -1)
+    reward = rng.normal(size=len(state)) + np.tile([3, -3], len(state) // 2)
+    table = {"s": state, "a": action, "to": rng.integers(40, size=len(state)), "r": reward}
+    return st.MDP.from_table(table | {"p": 1 / 6})
 
 
-def ample(seed):
-    """At γ = 0.9, a chain that pays 1 in state 0 and nothing in 1, and leaves each one time in 5."""
-    table = {"s": [0, 0, 1, 1], "a": 0, "to": [0, 1, 1, 0], "p": [0.8, 0.2] * 2, "r": [1, 1, 0, 0]}
-    chain, gap, steps = cached_model(table), 1 / (1 - 0.9 * 0.6), 5000
-    visits = np.array([10 + gap, 10 - gap]) / 2
-    se = 0.9 * gap * math.sqrt(0.2 * 0.8 / steps * (visits**2).sum())
-    return verdict(st.solve(resampled(chain, steps, seed), 0.9), visits[0], se)
+@cache
+def two_regimes(switch):
+    """A chain that pays 1 in state 0 and nothing in state 1."""
+    table = {"s": [0, 0, 1, 1], "a": 0, "to": [0, 1, 1, 0], "r": [1, 1, 0, 0]}
+    return st.MDP.from_table(table | {"p": [1 - switch, switch] * 2}, start=0)
 
 
-_models = {}
-
-
-def cached_model(table):
-    if (key := repr(table)) not in _models:
-        _models[key] = st.MDP.from_table(table, start=0)
-    return _models[key]
+def regimes(switch, discount, steps, seed):
+    gap = 1 / (1 - discount * (1 - 2 * switch))  # between the values of the states
+    visits = (1 / (1 - discount) + np.array([gap, -gap])) / 2
+    se = discount * gap * math.sqrt(switch * (1 - switch) / steps * (visits**2).sum())
+    return verdict(st.solve(resampled(two_regimes(switch), steps, seed), discount), visits[0], se)
 
 
 def lake(seed):
-    true = world("lake")
+    """In states that the log lacks, the policy is uniform too."""
+    true = frozen_lake()
     model = st.estimate(st.rollout(true, "uniform", 1000, 1000, seed=seed))
     solution = st.evaluate(model, "uniform", 0.99)
-    return verdict(solution, earned(true, solution.policy, 0.99))
+    policy = {**st.Policy.of(true, "uniform"), **solution.policy}
+    return verdict(solution, st.evaluate(true, policy, 0.99).start_value)
 
 
 def ruin(episodes, seed):
@@ -99,23 +94,11 @@ def revenue(seed):
     return verdict(st.solve(one_step([0] * visitors, rewards), 1), mean, se)
 
 
-def slow(seed):
-    """A machine pays 1 a step until it fails, which the log shows about 25 times."""
-    table = {"s": 0, "a": 0, "to": [0, 1], "p": [0.999, 0.001], "r": 1}
-    model = resampled(cached_model(table), 25_000, seed)
-    return verdict(st.solve(model, 1), 1000, 1000 * math.sqrt(0.999 / 25))
-
-
 def seldom(seed):
-    true = world("noisy")
-    policy = dict.fromkeys(true.states, 0)
-    steps = np.where(true.pair_actions == 0, 2, 50)
-    return verdict(st.evaluate(resampled(true, steps, seed), policy, 0.9), fixed_value())
-
-
-@cache
-def fixed_value():
-    return st.evaluate(world("noisy"), dict.fromkeys(world("noisy").states, 0), 0.9).start_value
+    true = noisy_mdp()
+    model = resampled(true, np.where(true.pair_actions == 0, 2, 20), seed)
+    solution = st.evaluate(model, np.zeros(40, int), 0.9)
+    return verdict(solution, st.evaluate(true, solution.policy, 0.9).start_value)
 
 
 def cut(seed):
@@ -147,31 +130,37 @@ def cautious(model):
 
 
 def many_states(seed):
-    solution = st.solve(resampled(true := world("noisy"), 10, seed), 0.9)
+    solution = st.solve(resampled(true := noisy_mdp(), 10, seed), 0.9)
     return verdict(solution, st.evaluate(true, solution.policy, 0.9).start_value)
 
 
+EQUAL, UNEQUAL = np.zeros(20), np.linspace(0, 0.5, 20)
 ROWS = [
-    Row(GIVEN, "10,000 steps of a chain", ample, widest=1.3),
+    Row(GIVEN, "10,000 steps of a chain", partial(regimes, 0.2, 0.9, 5000), widest=1.3, quick=20),
+    Row(
+        GIVEN,
+        "slow mixing: 10 switches in 10,000 steps",
+        partial(regimes, 0.001, 0.999, 5000),
+        quick=20,
+    ),
     Row(GIVEN, "1,000 episodes of FrozenLake 8x8", lake, quick=10),
-    Row(GIVEN, "a 0.2% risk of ruin, in 500 episodes", partial(ruin, 500)),
-    Row(GIVEN, "the same, in 15,000", partial(ruin, 15_000), quick=20),
-    Row(GIVEN, "`logged_policy`", logged, widest=1.3),
-    Row(GIVEN, "2% buy a lognormal(3, 1.5) basket", revenue, quick=20),
-    Row(GIVEN, "slow mixing: one step in 1,000 ends", slow, quick=20),
+    Row(GIVEN, "a 0.2% risk of ruin, in 500 episodes", partial(ruin, 500), quick=20),
+    Row(GIVEN, "a 0.2% risk of ruin, in 15,000 episodes", partial(ruin, 15_000), quick=20),
+    Row(GIVEN, "`logged_policy`", logged, widest=1.3, quick=20),
+    Row(GIVEN, "2% of 5,000 buy a lognormal(3, 1.5) basket", revenue, quick=20),
     Row(GIVEN, "40 states, in each of which its action was seen twice", seldom, quick=10),
     Row(GIVEN, "episodes cut off in new states", cut, quick=10),
-    Row(CHOSEN, "the best of 20 equal actions", partial(arms, [0] * 20, 50, optimised)),
+    Row(CHOSEN, "the best of 20 equal actions", partial(arms, EQUAL, 50, optimised), quick=20),
     Row(
         CHOSEN,
         "cautious, among 20 equal actions",
-        partial(arms, [0] * 20, [50, 50, 50, 10] * 5, cautious),
+        partial(arms, EQUAL, [50, 50, 50, 10] * 5, cautious),
         quick=20,
     ),
     Row(
         CHOSEN,
         "20 unequal actions",
-        partial(arms, np.linspace(0, 0.5, 20), np.arange(25, 125, 5), optimised),
+        partial(arms, UNEQUAL, np.arange(25, 125, 5), optimised),
         quick=20,
     ),
     Row(

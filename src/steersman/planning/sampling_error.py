@@ -56,8 +56,9 @@ def sampling_error(solution: Solution) -> SamplingError | None:
     biases, ends, remedies = optimism(influence, solution), [], []
     for side, bias in zip(sides, biases, strict=True):
         margin, hidden = _margin(influence, side), _hidden(influence, side)
-        distance = min(margin + bias + hidden, max(side.value - side.sign * value, 0.0))
-        ends.append(float(value + side.sign * (distance + solution.start_error)))
+        room = max(side.value - side.sign * value, 0.0)
+        distance = min(margin + bias + hidden + solution.start_error, room)
+        ends.append(float(value + side.sign * distance))
         if distance == math.inf:
             few_steps = FEW_REWARDS if side.target == math.inf else FEW_ENDS
             remedies.append(few_steps if margin == math.inf else UNKNOWN_FUTURE)
