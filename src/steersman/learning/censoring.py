@@ -1,9 +1,11 @@
 """Steps after which the log shows no future, because their episodes were cut off.
 
 Each keeps its reward. A state that many episodes enter and none leaves becomes an end. Any other
-such step goes on as the steps beside it did, which is how Kaplan and Meier's estimate treats a
-censored life (Efron 1967). An end in its place would be worth 0, and lure a policy with costs.
+such step goes on as the steps beside it did, much as Kaplan and Meier's estimate shares a censored
+life among the survivors. An end in its place would be worth 0, and so attract a policy with costs.
 """
+
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -16,24 +18,60 @@ from steersman.planning.graph import Graph
 from steersman.planning.sampling_error import MANY_CUTS
 
 MOST_SHARES = 32  # of one step, which go to the commonest next states, so that a model stays sparse
+OUTCOME = ["s", "a", "t", "r"]  # the state, the action, the next state and the reward
 
 
-def known_states(outcomes: pl.DataFrame, ends: Mask) -> Mask:
-    """The states from which the log goes on for ever, or to an end.
+class Censoring:
+    """Of steps in order, with the columns `OUTCOME`, given which of the states are `ends`.
 
-    `outcomes` has the columns s, a, t, r and n: the state, in order, the action, the next state,
-    the reward and the count.
+    `follows` says whether each step goes on from the one before it.
     """
-    state, successor, reward, seen = (outcomes[name].to_numpy() for name in "strn")
-    graph, every = _graph(state, successor, len(ends)), np.ones(len(state), np.bool_)
-    entries = np.bincount(successor, seen, len(ends))
-    never_left = graph.dynamics.is_terminal & ~ends
-    known = ~graph.cannot_avoid(never_left & (entries < MANY_CUTS), every)
-    if not ends.any():
-        return known
-    # Where episodes end, a few steps round a cycle do not show that it pays or costs for ever.
-    settled = ~graph.may_reach(graph.states_of(reward != 0), every) | (entries >= ENOUGH)
-    return known & graph.may_reach(known & settled, every)
+
+    def __init__(self, steps: pl.DataFrame, follows: Mask, ends: Mask) -> None:
+        self._steps, self._follows, self._ends = steps, follows, ends
+        self._seen = steps.group_by(OUTCOME).agg(n=pl.len().cast(float)).sort(OUTCOME)
+        state, self._successor, counts = (self._seen[name].to_numpy() for name in "stn")
+        self._graph = _graph(state, self._successor, len(ends))
+        self._entries = np.bincount(self._successor, counts, len(ends))
+        self.never_left = self._graph.dynamics.is_terminal & ~ends & (self._entries > 0)
+
+    @cached_property
+    def known(self) -> Mask:
+        """The states from which the log goes on for ever, or to what the model takes as an end."""
+        graph, every = self._graph, np.ones(len(self._seen), np.bool_)
+        known = ~graph.cannot_avoid(self.never_left & (self._entries < MANY_CUTS), every)
+        if not self._ends.any():
+            return known
+        # Where episodes end, a few steps round a cycle do not show that it pays or costs for ever.
+        paying = graph.states_of(self._seen["r"].to_numpy() != 0)
+        settled = ~graph.may_reach(paying, every) | (self._entries >= ENOUGH)
+        return known & graph.may_reach(known & settled, every)
+
+    @property
+    def is_total(self) -> bool:
+        """Whether no step has a known future."""
+        return not self.known[self._successor].any()
+
+    @cached_property
+    def outcomes(self) -> pl.DataFrame:
+        """In order, each with its count `n`, of which `cut` have a future that is not known."""
+        into_an_end = (self.known & self.never_left)[self._successor]
+        outcomes = self._seen.with_columns(cut=self._seen["n"].to_numpy() * into_an_end)
+        if self.known.all():
+            return outcomes
+        cuts = self._cuts()
+        shared = _redistributed(cuts, outcomes.filter(self.known[self._successor]))
+        parts = outcomes, cuts.select(*OUTCOME, n=-1.0), shared.with_columns(cut="n")
+        merged = pl.concat(parts, how="diagonal").group_by(OUTCOME).sum()
+        return merged.filter(pl.col("n") > 0).sort(OUTCOME)
+
+    def _cuts(self) -> pl.DataFrame:
+        """The steps that end an episode in no known state, with its last known state as `donor`."""
+        state, successor = (self._steps[name].to_numpy() for name in "st")
+        is_cut = ~np.append(self._follows[1:], False) & ~self.known[successor]
+        candidates = np.where(self.known[state] | ~self._follows, np.arange(len(state)), 0)
+        latest = np.maximum.accumulate(candidates)
+        return self._steps.filter(is_cut).with_columns(donor=state[latest[is_cut]])
 
 
 def _graph(state: Integers, successor: Integers, n_states: int) -> Graph:
@@ -44,37 +82,17 @@ def _graph(state: Integers, successor: Integers, n_states: int) -> Graph:
     return Graph(Dynamics(state_ptr, rows.probabilities, rows.begin, rows))
 
 
-def with_cuts(
-    outcomes: pl.DataFrame, steps: pl.DataFrame, follows: Mask, known: Mask, never_left: Mask
-) -> pl.DataFrame:
-    """The outcomes, with a column `cut` that counts the steps whose future is not known."""
-    into_an_end = (known & never_left)[outcomes["t"].to_numpy()]
-    outcomes = outcomes.with_columns(cut=outcomes["n"].to_numpy() * into_an_end)
-    return outcomes if known.all() else _redistributed(outcomes, steps, follows, known)
+def _redistributed(cuts: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
+    """Each cut step, shared among the `known` outcomes of its pair or else of its donor.
 
-
-def _redistributed(
-    outcomes: pl.DataFrame, steps: pl.DataFrame, follows: Mask, known: Mask
-) -> pl.DataFrame:
-    """The outcomes, with other next states for the steps that end an episode in no known state.
-
-    Such a step is shared among the known next states of its pair or, if that has none, of the
-    last known state of its episode. With neither, it stays as it is.
+    With neither, it keeps its own next state.
     """
-    at, state = np.arange(len(steps)), steps["s"].to_numpy()
-    is_cut = ~np.append(follows[1:], False) & ~known[steps["t"].to_numpy()]
-    latest = np.maximum.accumulate(np.where(known[state] | ~follows, at, 0))
-    cut = steps.filter(is_cut).with_columns(donor=state[latest[is_cut]], n=1.0)
-    parts = [outcomes, cut.select("s", "a", "t", "r", n=-pl.col("n"))]
-    donors = outcomes.filter(known[outcomes["t"].to_numpy()]).rename({"s": "donor"})
-    for ours, theirs in (["s", "a"], ["donor", "a"]), (["donor"], ["donor"]):
-        near = donors.join(cut, left_on=theirs, right_on=ours, how="semi")
-        shares = near.group_by(*theirs, "t").agg(pl.sum("n")).sort("n", "t", descending=True)
-        shares = shares.group_by(theirs).head(MOST_SHARES)
-        shares = shares.with_columns(pl.col("n") / pl.sum("n").over(theirs))
-        shared = cut.drop("t", "n").join(shares, left_on=ours, right_on=theirs)
-        parts.append(shared.select("s", "a", "t", "r", "n", cut="n"))
-        cut = cut.join(shares, left_on=ours, right_on=theirs, how="anti")
-    parts.append(cut.select("s", "a", "t", "r", "n", cut="n"))
-    merged = pl.concat(parts, how="diagonal").group_by("s", "a", "t", "r").sum()
-    return merged.filter(pl.col("n") > 0).sort("s", "a", "t", "r")
+    parts = []
+    for ours, theirs in (["s", "a"], ["s", "a"]), (["donor"], ["s"]):
+        near = known.join(cuts, left_on=theirs, right_on=ours, how="semi")
+        counts = near.group_by(*theirs, "t").agg(pl.sum("n")).sort("n", "t", descending=True)
+        commonest = counts.group_by(theirs).head(MOST_SHARES)
+        shares = commonest.with_columns(pl.col("n") / pl.sum("n").over(theirs))
+        parts.append(cuts.drop("t").join(shares, left_on=ours, right_on=theirs))
+        cuts = cuts.join(shares, left_on=ours, right_on=theirs, how="anti")
+    return pl.concat(part.select(*OUTCOME, "n") for part in [*parts, cuts.with_columns(n=1.0)])

@@ -16,7 +16,7 @@ from steersman.core.intervals import UNBOUNDED, Limits
 from steersman.formats.log_rows import END
 from steersman.formats.log_typos import refuse_typos
 from steersman.formats.logs import Log, read_log
-from steersman.learning.censoring import known_states, with_cuts
+from steersman.learning.censoring import OUTCOME, Censoring
 from steersman.models.base import Model
 from steersman.models.draft import Draft
 from steersman.models.model import MDP, MRP
@@ -69,46 +69,15 @@ def of_log(
     refuse_typos(log, terminal or [], one_or_many(distinct))
     limits = _reward_range(log, reward_range)
     names, successor, ends = _ends(log, terminal or [])
-    steps = pl.DataFrame({"s": log.state, "a": log.action, "t": successor, "r": log.reward})
-    after_end = ends[log.state]
-    steps, follows = steps.filter(~after_end), log.follows & ~np.roll(after_end, 1)
-    outcomes = steps.group_by(steps.columns).agg(n=pl.len().cast(float)).sort(steps.columns)
-
-    never_left = _occurs(outcomes["t"], ends) & ~_occurs(outcomes["s"], ends) & ~ends
-    known = known_states(outcomes, ends)
-    is_told = terminal is not None or log.marks_ends
-    going_on = known[outcomes["t"].to_numpy()]
-    _refuse_unmarked_ends(log, list(compress(names, never_left)), is_told, going_on)
-    outcomes = with_cuts(outcomes, steps, follows[~after_end], known, never_left)
-
-    kept = ends | _occurs(outcomes["s"], ends) | _occurs(outcomes["t"], ends)
-    notes = [
-        *log.table.notes,
-        *_about_cuts(outcomes, names, never_left | ~known, kept & never_left),
-    ]
-    if after := np.count_nonzero(after_end):
-        notes.append(f"left out {after:,} step(s) that go on from a terminal state")
-    draft = replace(_draft(log, names, outcomes, kept), notes=tuple(notes))
+    censoring = _censoring(log, successor, ends)
+    _refuse_unmarked_ends(log, censoring, names, is_told=terminal is not None or log.marks_ends)
+    kept = ends.copy()
+    kept[censoring.outcomes["s"].to_numpy()] = kept[censoring.outcomes["t"].to_numpy()] = True
+    notes = (*log.table.notes, *_notes(log, censoring, names, ends, kept))
+    draft = replace(_draft(log, censoring.outcomes, names, kept), notes=notes)
     model = (MDP if log.actions else MRP).from_draft(draft).with_reward_range(limits)
     starts = np.bincount(log.state[~log.follows], minlength=len(kept))[kept]
     return model.with_start(starts / starts.sum()).with_start_count(int(starts.sum()))
-
-
-def _occurs(states: pl.Series, among: Mask) -> Mask:
-    return np.bincount(states.to_numpy(), minlength=len(among)) > 0
-
-
-def _about_cuts(
-    outcomes: pl.DataFrame, names: list[Any], unknown: Mask, ends: Mask
-) -> Iterator[str]:
-    if cut := round(outcomes["cut"].sum()):
-        yield (
-            f"{cut:,} episode(s) were cut off where nothing is known of what follows:"
-            f" {listed(list(compress(names, unknown)))}; their rewards count, and the sampling"
-            " interval allows for the rest"
-        )
-    if ends.any():
-        yield f"the model ends in {listed(list(compress(names, ends)))}, as the log never goes on"
 
 
 def _ends(log: Log, terminal: list[Any]) -> tuple[list[Any], Integers, Mask]:
@@ -127,23 +96,48 @@ def _ends(log: Log, terminal: list[Any]) -> tuple[list[Any], Integers, Mask]:
     return names, as_indices(np.where(moved, end, log.successor)), ends
 
 
-def _refuse_unmarked_ends(log: Log, never_left: list[Any], is_told: bool, known: Mask) -> None:
+def _censoring(log: Log, successor: Integers, ends: Mask) -> Censoring:
+    """Of the steps that do not go on from a terminal state."""
+    steps = pl.DataFrame({"s": log.state, "a": log.action, "t": successor, "r": log.reward})
+    live = ~ends[log.state]
+    return Censoring(steps.filter(live), (log.follows & np.roll(live, 1))[live], ends)
+
+
+def _refuse_unmarked_ends(log: Log, censoring: Censoring, names: list[Any], is_told: bool) -> None:
+    never_left = _named(names, censoring.never_left)
     name_them = "name those that end an episode in terminal= (--terminal)"
-    if never_left and not is_told:
+    if censoring.never_left.any() and not is_told:
         raise log.table.error(
             None,
-            f"the log never says what follows {listed(never_left)}; {name_them}, or say that none"
-            " does (terminal=[], --no-terminal)",
+            f"the log never says what follows {never_left}; {name_them}, or say that none does"
+            " (terminal=[], --no-terminal)",
         )
-    if not known.any():
-        raise log.table.error(
-            None,
-            f"every step leads on to a state that is never left: {listed(never_left)}; {name_them}",
-        )
+    if censoring.is_total:
+        cause = f"every step leads on to a state that is never left: {never_left}"
+        raise log.table.error(None, f"{cause}; {name_them}")
 
 
-def _draft(log: Log, names: list[Any], outcomes: pl.DataFrame, kept: Mask) -> Draft:
-    s, a, t, r, n, cut = (outcomes[name].to_numpy() for name in ("s", "a", "t", "r", "n", "cut"))
+def _notes(
+    log: Log, censoring: Censoring, names: list[Any], ends: Mask, kept: Mask
+) -> Iterator[str]:
+    if cuts := round(censoring.outcomes["cut"].sum()):
+        unknown = _named(names, censoring.never_left | ~censoring.known)
+        yield (
+            f"{cuts:,} episode(s) were cut off where nothing is known of what follows: {unknown};"
+            " their rewards count, and the sampling interval allows for the rest"
+        )
+    if (added := kept & censoring.never_left).any():
+        yield f"the model ends in {_named(names, added)}, from which the log never goes on"
+    if after := np.count_nonzero(ends[log.state]):
+        yield f"left out {after:,} step(s) that go on from a terminal state"
+
+
+def _named(names: list[Any], states: Mask) -> str:
+    return listed([names[state] for state in np.flatnonzero(states)])
+
+
+def _draft(log: Log, outcomes: pl.DataFrame, names: list[Any], kept: Mask) -> Draft:
+    s, a, t, r, n, cut = (outcomes[name].to_numpy() for name in (*OUTCOME, "n", "cut"))
     number, states = pointers(kept), Names("state", tuple(compress(names, kept)))
     columns = number[s], a, number[t], n, r
     draft = Draft.of_counts(states, log.actions, columns, cut=cut if cut.any() else None)

@@ -183,7 +183,7 @@ class Solution(Shown):
         >>> import steersman as st
         >>> bets = {"state": "bet", "next_state": "end", "reward": [0, 1], "count": [60, 40]}
         >>> print(st.solve(st.MRP.from_table(bets), 1).sampling_interval)
-        0.40 ± 0.11
+        0.40 ± 0.10
         """
         return None if self.sampling_error is None else self.sampling_error.interval
 
