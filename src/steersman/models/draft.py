@@ -49,6 +49,7 @@ class Draft:
     notes: tuple[str, ...] = ()
     rescaled: int = 0  # rows that the builder has already divided by their sum
     counts: Floats | None = None  # of each pair, if the model was estimated from so many steps
+    cut_counts: Floats | None = None  # how many of those have a future that the log cut off
     labels: Mapping[str, Mask] = field(default_factory=dict)
     named_rewards: Mapping[str, Floats] = field(default_factory=dict)  # each for every pair
 
@@ -113,8 +114,12 @@ class Draft:
         actions: Names,
         outcomes: Outcomes,
         place: Callable[[int], str] = lambda outcome: "",
+        cut: Floats | None = None,
     ) -> Draft:
-        """The same, with how often each outcome was seen in place of its probability."""
+        """The same, with how often each outcome was seen in place of its probability.
+
+        `cut` says how many of those steps have a future that the log cut off.
+        """
         state, action, successor, seen, reward = outcomes
         _, pair = np.unique(
             state.astype(np.int64) * max(len(actions), 1) + action, return_inverse=True
@@ -123,7 +128,8 @@ class Draft:
         shares = np.divide(seen, counts[pair], where=seen > 0, out=np.zeros(len(seen)))
         return replace(
             cls.of_outcomes(states, actions, (state, action, successor, shares, reward), place),
-            counts=counts,
+            counts=_tidied(counts),
+            cut_counts=None if cut is None else _tidied(np.bincount(pair, cut).astype(float)),
         )
 
     def without_idle_pairs(self, terminal: Iterable[Hashable]) -> Draft:
@@ -146,6 +152,7 @@ class Draft:
             rows=self.rows.take(keep),
             rewards=self.rewards[keep],
             counts=None if self.counts is None else self.counts[keep],
+            cut_counts=None if self.cut_counts is None else self.cut_counts[keep],
             named_rewards={name: paid[keep] for name, paid in self.named_rewards.items()},
         )
 
@@ -201,6 +208,12 @@ def actions_of_pairs(state_ptr: Indices, known: Indices | None) -> Indices:
         return known
     starts = np.repeat(state_ptr[:-1], np.diff(state_ptr))
     return frozen(np.arange(state_ptr[-1], dtype=np.uint32) - starts)
+
+
+def _tidied(counts: Floats) -> Floats:
+    """Whole again, where steps were shared among outcomes and the shares were rounded."""
+    whole = counts.round()
+    return np.where((whole > 0) & (abs(counts - whole) < 1e-4), whole, counts)
 
 
 def _possible(p: Floats) -> Mask:
