@@ -117,6 +117,19 @@ def test_h11_the_rewards_of_cut_steps_count(stuck):
     assert ends(st.solve(model, 1)) == (-math.inf, math.inf)
 
 
+def test_h11_with_no_next_state_at_all():
+    log = {
+        "state": "bet",
+        "next_state": ["won"] * 600 + [None] * 401,
+        "action": ["a"] * 1000 + ["b"],
+    }
+    model = st.estimate(
+        log | {"reward": [1] * 600 + [-10] * 401, "terminated": [True] * 600 + [False] * 401}
+    )
+    assert (model.reward("bet", "a"), model.counts.sum()) == pytest.approx((-3.4, 600))
+    assert (model.actions_in("bet"), "left out 1 row" in model.notes[-1]) == (["a"], True)
+
+
 @pytest.mark.parametrize("cut", [["far"], ["far", "far", "far"]])
 def test_a_cut_neither_lures_a_policy_nor_traps_it(cut):
     rng = np.random.default_rng(0)

@@ -68,8 +68,12 @@ def _refuse_unused_next_states(table: Table, rows: Integers, onto: Integers) -> 
 
 def only_steps(
     table: Table, states: Names, rows: LogRows, terminal: list[Hashable] | None
-) -> tuple[Names, LogRows]:
-    """A row with no next state is a terminal state, a step that ends, or one that was cut off."""
+) -> tuple[Names, LogRows, LogRows]:
+    """A row with no next state is a terminal state, a step that ends, or one that was cut off.
+
+    Returns the states, the steps, and those that were cut off once their reward was known. With one
+    state a row, the reward in the last may only be filling its cell.
+    """
     named = np.isin(rows.state, [states.index(name) for name in terminal or () if name != END])
     ends = rows.last & (named | _marked_as_ends(table, rows, named, terminal))
     acts, pays = ~table.empty("action")[rows.row], abs(rows.reward) > 0
@@ -81,11 +85,13 @@ def only_steps(
         successor = np.where(to_the_end, len(states), rows.successor).astype(np.uint32)
         rows = rows._replace(successor=successor, terminated=rows.terminated | to_the_end)
         states = Names("state", (*states, END))
-    if cut := np.count_nonzero(rows.last & ~ends & (acts | pays)):
+    unfinished = rows.last & ~ends & np.isfinite(rows.reward) & (acts | ("action" not in table))
+    unfinished &= "next_state" in table and (unfinished & pays).any()
+    if cut := np.count_nonzero(rows.last & ~ends & (acts | pays) & ~unfinished):
         table.note(f"left out the action and reward of {cut:,} row(s) that have no next state")
     if not (steps := ~rows.last | to_the_end).any():
         raise table.error(None, "has no steps, as no episode has more than one row")
-    return states, rows.take(steps)
+    return states, rows.take(steps), rows.take(unfinished)
 
 
 def _marked_as_ends(

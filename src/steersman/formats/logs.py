@@ -59,6 +59,9 @@ class Log:
     successor_rows: Integers  # and its next state
     costs: bool
     marks_ends: bool  # whether it has any way to say that an episode ended
+    unfinished: tuple[
+        Integers, Integers, Floats
+    ]  # the state, action and reward, with no next state
 
     def beside(self, columns: dict[str, Any]) -> pl.DataFrame:
         """Columns in the order of the steps, beside the episode, step and state of each."""
@@ -90,14 +93,16 @@ def read_log(
         table.note("has no rewards, so every reward is 0")
     states, rows = ordered_rows(table, paid)
     marks_ends = "terminated" in table or ("next_state" in table and bool(rows.last.any()))
+    unfinished = rows.take(np.zeros(len(rows.row), np.bool_))
     if rows.last.any():
         named = None if terminal is None else one_or_many(terminal)
-        states, rows = only_steps(table, states, rows, named)
+        states, rows, unfinished = only_steps(table, states, rows, named)
     if (at := first(~np.isfinite(rows.reward))) is not None:
         blank = table.empty(paid or "state")[rows.row[at]]
         cause = "missing; write 0 for none" if blank else rows.reward[at]
         raise table.error(rows.row[at], f"the {paid} is {cause}")
-    actions, action = _actions(table, rows.row)
+    actions, action = _actions(table, np.append(rows.row, unfinished.row))
+    action, last_action = np.split(action, [len(rows.row)])
     return Log(
         table=table,
         states=states,
@@ -112,6 +117,7 @@ def read_log(
         successor_rows=rows.successor_row,
         costs=paid == "cost",
         marks_ends=marks_ends,
+        unfinished=(unfinished.state, last_action, unfinished.reward),
     )
 
 

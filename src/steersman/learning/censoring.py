@@ -74,6 +74,21 @@ class Censoring:
         return self._steps.filter(is_cut).with_columns(donor=state[latest[is_cut]])
 
 
+def with_rewards_of(unfinished: pl.DataFrame, outcomes: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """The outcomes, with the rewards of steps that have no next state; and how many had no pair.
+
+    Those go on as the others of their pair did. They show no transition, so its count stays.
+    """
+    if unfinished.is_empty():
+        return outcomes, 0
+    pair, unfinished = OUTCOME[:2], unfinished.cast(outcomes.select("s", "a").schema)
+    steps = unfinished.join(outcomes, pair, how="semi").with_columns(t=0, donor="s")
+    shared = _redistributed(steps, outcomes).cast(outcomes.select(OUTCOME).schema)
+    merged = pl.concat([outcomes.with_columns(seen="n"), shared], how="diagonal")
+    scaled = merged.with_columns(pl.col("n") * (pl.sum("seen") / pl.sum("n")).over(pair))
+    return scaled.drop("seen").group_by(OUTCOME).sum().sort(OUTCOME), len(unfinished) - len(steps)
+
+
 def _graph(state: Integers, successor: Integers, n_states: int) -> Graph:
     """With each outcome as a sure action of its own."""
     ptr, sure = frozen(np.arange(len(state) + 1, dtype=np.uint32)), frozen(np.ones(len(state)))
@@ -95,4 +110,5 @@ def _redistributed(cuts: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
         shares = commonest.with_columns(pl.col("n") / pl.sum("n").over(theirs))
         parts.append(cuts.drop("t").join(shares, left_on=ours, right_on=theirs))
         cuts = cuts.join(shares, left_on=ours, right_on=theirs, how="anti")
-    return pl.concat(part.select(*OUTCOME, "n") for part in [*parts, cuts.with_columns(n=1.0)])
+    parts.append(cuts.with_columns(n=1.0))
+    return pl.concat((part.select(*OUTCOME, "n") for part in parts), how="vertical_relaxed")

@@ -16,7 +16,7 @@ from steersman.core.intervals import UNBOUNDED, Limits
 from steersman.formats.log_rows import END
 from steersman.formats.log_typos import refuse_typos
 from steersman.formats.logs import Log, read_log
-from steersman.learning.censoring import OUTCOME, Censoring
+from steersman.learning.censoring import OUTCOME, Censoring, with_rewards_of
 from steersman.models.base import Model
 from steersman.models.draft import Draft
 from steersman.models.model import MDP, MRP
@@ -74,7 +74,11 @@ def of_log(
     kept = ends.copy()
     kept[censoring.outcomes["s"].to_numpy()] = kept[censoring.outcomes["t"].to_numpy()] = True
     notes = (*log.table.notes, *_notes(log, censoring, names, ends, kept))
-    draft = replace(_draft(log, censoring.outcomes, names, kept), notes=notes)
+    unfinished = pl.DataFrame(dict(zip("sar", log.unfinished, strict=True)))
+    outcomes, lost = with_rewards_of(unfinished, censoring.outcomes)
+    if lost:
+        notes += (f"left out {lost:,} row(s) whose state and action never have a next state",)
+    draft = replace(_draft(log, outcomes, names, kept), notes=notes)
     model = (MDP if log.actions else MRP).from_draft(draft).with_reward_range(limits)
     starts = np.bincount(log.state[~log.follows], minlength=len(kept))[kept]
     return model.with_start(starts / starts.sum()).with_start_count(int(starts.sum()))
