@@ -114,7 +114,7 @@ def test_a_reward_in_a_terminal_state_is_not_lost(write):
 @pytest.mark.parametrize(
     "log",
     [
-        "id,state,action,reward,to,terminated\n1,a,x,1,b,0\n1,b,x,4,,1\n2,a,x,1,b,0\n2,b,x,9,,0\n",
+        "id,state,action,reward,to,terminated\n1,a,x,1,b,0\n1,b,x,2,,1\n2,a,x,1,b,0\n2,b,x,6,,0\n",
         "id,state,action,reward,to\n1,a,x,1,b\n1,b,x,4,\n",
         "id,state,action,reward,to\n1,a,x,1,b\n1,b,x,4,c\n1,c,,,\n",
         "state,reward,to\na,1,b\nb,4,\na,1,b\nb,4,\n",

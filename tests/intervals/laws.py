@@ -46,6 +46,15 @@ def pareto(alpha, buyers=1.0):
     return Law(draw, buyers * alpha / (alpha - 1), math.nan)
 
 
+def tiers(prices, chances):
+    mean = np.dot(prices, chances)
+    deviation = math.sqrt(np.dot(np.square(prices), chances) - mean**2)
+    return Law(
+        lambda rng, size: rng.choice(np.array(prices, float), size, p=chances), mean, deviation
+    )
+
+
+TIERS = tiers([0, 10, 200], [0.95, 0.048, 0.002])
 CLICKS = clicks(0.04)
 GAUSSIAN = Law(lambda rng, size: rng.normal(5, 2, size), 5.0, 2.0)
 REVENUE = {sigma: revenue(sigma) for sigma in (1, 1.5)}

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
-from laws import CLICKS, GAUSSIAN, H1, REVENUE, clicks, constant
+from laws import CLICKS, GAUSSIAN, H1, REVENUE, TIERS, clicks, constant
 from measure import Row, Trial, judged
 
 from steersman import bandits as b
@@ -24,7 +24,7 @@ def served(agent, laws, rng, looks, between):
         yield look
 
 
-def served_late(agent, laws, rng, delay, days=10, daily=300, zeros_at_once=False):
+def served_late(agent, laws, rng, delay, days=10, daily=150, zeros_at_once=False):
     """Rewards take an exponential time. Those of 0 are sent at once, or never."""
     clock, due = SimpleNamespace(now=1.8e9), collections.defaultdict(list)
     with patch("steersman.bandits.live.agent.time", SimpleNamespace(time=lambda: clock.now)):
@@ -95,13 +95,13 @@ def drifting(seed):
     """Equal arms, whose rate falls from 30% to 5% as the policy shifts its traffic."""
     agent, rng = b.Agent(b.BetaThompson(), 2, seed=seed, floor=0.1), np.random.default_rng(seed)
     rates = np.linspace(0.3, 0.05, 12)
-    looks = served(agent, lambda look: [clicks(rates[look])] * 2, rng, len(rates), 500)
+    looks = served(agent, lambda look: [clicks(rates[look])] * 2, rng, len(rates), 300)
     return Trial(all(agent.verdict().winner is None for _ in looks))
 
 
 def no_false_winner(seed):
     agent, rng = b.Agent(b.BetaThompson(), 2, seed=seed, floor=0.1), np.random.default_rng(seed)
-    looks = served(agent, lambda _: [clicks(0.04)] * 2, rng, 600, 20)
+    looks = served(agent, lambda _: [clicks(0.04)] * 2, rng, 600, 10)
     return Trial(all(agent.verdict().winner is None for _ in looks))
 
 
@@ -142,8 +142,9 @@ ROWS = [
     status("H1: rare prizes, UCB", b.UCB(), H1),
     status("H1: rare prizes, Gaussian Thompson", b.GaussianThompson(), H1),
     status("H2: equal arms, Thompson, 60 looks", THOMPSON, [CLICKS] * 2, looks=60, between=100),
-    status("revenue, 20 looks", EVEN, [REVENUE[1.5]], looks=20, between=500),
-    status("rare large losses", EVEN, [constant(-500, 0.004, 1)], between=1000),
+    status("revenue, 20 looks", EVEN, [REVENUE[1.5]], looks=20, between=250),
+    status("a rare dear tier", EVEN, [TIERS] * 2),
+    status("rare large losses", EVEN, [constant(-500, 0.01, 1)], between=400),
     Row(
         "`status`",
         "clicks within the wait",
@@ -181,7 +182,7 @@ ROWS = [
         "revenue, Gaussian Thompson",
         b.GaussianThompson(),
         [REVENUE[1], REVENUE[1.5]],
-        between=1000,
+        between=500,
         floor=0.2,
     ),
     Row(

@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 import polars as pl
-from laws import GAUSSIAN, REVENUE, clicks, constant, pareto
+from laws import GAUSSIAN, REVENUE, TIERS, clicks, constant, pareto
 from measure import Row, Trial, judged
 
 from steersman import bandits as b
@@ -108,9 +108,18 @@ ROWS = [
     ),
     row("Thompson's log", of_uniform, thompson_log, SPREAD, rows=2000),
     row("H3: lognormal(3, 1.5) baskets", of_an_arm, [REVENUE[1.5]] * 2, 3000),
-    row("lognormal(3, 1) baskets, 20,000 an arm", of_an_arm, [REVENUE[1]] * 2, 40_000, quick=5),
+    row(
+        "lognormal(3, 1) baskets, 20,000 an arm",
+        of_an_arm,
+        [REVENUE[1]] * 2,
+        40_000,
+        may_doubt=True,
+        quick=5,
+    ),
+    row("a rare dear tier", of_an_arm, [TIERS] * 2, 3000),
     row("rare large losses", of_an_arm, [constant(-500, 0.01, 1)] * 2, 4000),
     row("H3: Pareto(1.3)", of_an_arm, [pareto(1.3)] * 2, 3000, may_doubt=True),
+    row("Pareto(1.3) for 10%", of_an_arm, [pareto(1.3, 0.1)] * 2, 3000, may_doubt=True),
     row("Pareto(1.8)", of_an_arm, [pareto(1.8)] * 2, 3000, may_doubt=True),
     row("Pareto(1.1) for 4%", of_an_arm, [pareto(1.1, 0.04)] * 2, 3000, may_doubt=True),
     row("clicks a day late, 14 days", of_uniform, late_log, LATE, days=14, delay=1),

@@ -127,7 +127,7 @@ def test_h11_with_no_next_state_at_all():
         log | {"reward": [1] * 600 + [-10] * 401, "terminated": [True] * 600 + [False] * 401}
     )
     assert (model.reward("bet", "a"), model.counts.sum()) == pytest.approx((-3.4, 600))
-    assert (model.actions_in("bet"), "left out 1 row" in model.notes[-1]) == (["a"], True)
+    assert (model.actions_in("bet"), "left out 1 row" in model.notes[-1]) == (("a",), True)
 
 
 @pytest.mark.parametrize("cut", [["far"], ["far", "far", "far"]])

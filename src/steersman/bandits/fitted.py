@@ -1,6 +1,7 @@
 """Which rows of a log a player has learnt from."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 lazy from scipy.special import bdtr
@@ -31,44 +32,79 @@ def _mix(numbers: Floats, hashes: Integers) -> None:
         hashes[row] = mixed ^ (mixed >> np.uint64(29))
 
 
-def fitted_rows(fitted: Integers, logged: Integers) -> Mask:
-    """The logged rows that are among the fitted ones.
+def fingerprints(contexts: Floats, arms: Floats | Integers, rewards: Floats) -> Integers:
+    """[rows, 2]: a hash without the reward, and one without the context.
 
-    Rows of two logs may be alike by chance, as all are where there is no context. So they count
-    only if one log holds the other in order, or more of them agree than chance can explain.
+    A player may have learnt the same rows with other rewards, or with features in other units.
+    """
+    return np.column_stack([row_hashes(contexts, arms), row_hashes(arms, rewards)])
+
+
+def fitted_rows(fitted: Integers, logged: Integers) -> Mask:
+    """The logged rows that are among the fitted ones, by their `fingerprints`.
+
+    Rows of two logs may be alike by chance, as many are where there is no context. So they count
+    only if one log holds the other, or more of them agree than chance can explain.
     """
     rows = np.zeros(len(logged), np.bool_)
     if not len(fitted):
         return rows
-    kinds, kind_of = np.unique(np.concatenate([fitted, logged]), return_inverse=True)
-    kind = kind_of[len(fitted) :]
-    learnt, seen = (np.bincount(x, minlength=len(kinds)) for x in (kind_of[: len(fitted)], kind))
-    if (learnt == seen).all():
-        return ~rows
-    if (run := _common_run(fitted, logged, np.sum((seen / len(logged)) ** 2))) is not None:
+    if (run := _common_run(fitted[:, 1], logged[:, 1])) is not None:
         rows[run] = True
-    elif _agree_beyond_chance(learnt, seen):
-        order = np.argsort(kind, kind="stable")
-        rows[order] = np.arange(len(kind)) < (np.cumsum(seen) - seen + learnt)[kind[order]]
-    return rows
+        return rows
+    whole = _Kinds.of(*(x[:, 0] + 3 * x[:, 1] for x in (fitted, logged)))
+    if whole.one_holds_the_other():
+        return whole.shared_rows()
+    by_context = _Kinds.of(fitted[:, 0], logged[:, 0])
+    return by_context.shared_rows() if by_context.pair_up() else rows
 
 
-def _common_run(fitted: Integers, logged: Integers, alike: float) -> slice | None:
-    """The logged rows in which one log holds the other. Two rows are `alike` so often by chance."""
+def _common_run(fitted: Integers, logged: Integers) -> slice | None:
+    """The logged rows in which one log holds the other, in order."""
     short, long = sorted([fitted, logged], key=len)
+    alike = np.sum((np.unique(logged, return_counts=True)[1] / len(logged)) ** 2)  # two, by chance
     if alike ** len(short) * len(long) > SURELY or (at := long.tobytes().find(short.tobytes())) < 0:
         return None
     return slice(None) if short is logged else slice(at // 8, at // 8 + len(short))
 
 
-def _agree_beyond_chance(learnt: Integers, seen: Integers) -> bool:
-    """From how many rows of each kind each log has.
+class _Kinds(NamedTuple):
+    """Rows that are alike are of one kind.
 
-    Either the kinds that come twice come too often once in each, or one log holds all of the other.
+    If two logs are independent, each row of a kind is in the smaller log with its `share` of all.
     """
-    both, few = learnt + seen, min(learnt, seen, key=np.sum)
-    share, pairs = few.sum() / both.sum(), both == 2
-    # If the logs were independent, a row of any kind would be in the smaller with that share.
-    split = bdtr(np.count_nonzero(pairs & (few != 1)), pairs.sum(), 1 - 2 * share * (1 - share))
-    contained = (2 * few <= both).all() and np.log(bdtr(both // 2, both, share)).sum()
-    return bool(split < SURELY or contained < math.log(SURELY))
+
+    kind: Integers  # of each logged row
+    learnt: Integers  # how many of each kind
+    logged: Integers
+
+    @classmethod
+    def of(cls, fitted: Integers, logged: Integers) -> _Kinds:
+        kinds, kind_of = np.unique(np.concatenate([fitted, logged]), return_inverse=True)
+        parts = np.split(kind_of, [len(fitted)])
+        learnt, seen = (np.bincount(part, minlength=len(kinds)) for part in parts)
+        return cls(parts[1], learnt, seen)
+
+    @property
+    def share(self) -> float:
+        sizes = self.learnt.sum(), self.logged.sum()
+        return float(min(sizes) / sum(sizes))
+
+    def one_holds_the_other(self) -> bool:
+        both, more = self.learnt + self.logged, np.sign(self.logged - self.learnt)
+        if more.min() < 0 < more.max():
+            return False
+        return not more.any() or np.log(bdtr(both // 2, both, self.share)).sum() < math.log(SURELY)
+
+    def pair_up(self) -> bool:
+        """Whether the kinds that come twice come too often once in each log."""
+        pairs = self.learnt + self.logged == 2
+        within = np.count_nonzero(pairs & (self.learnt != 1))
+        return bool(bdtr(within, pairs.sum(), 1 - 2 * self.share * (1 - self.share)) < SURELY)
+
+    def shared_rows(self) -> Mask:
+        """Of each kind, as many of the logged rows as were learnt."""
+        order, rows = np.argsort(self.kind, kind="stable"), np.zeros(len(self.kind), np.bool_)
+        ends = np.cumsum(self.logged) - self.logged + self.learnt
+        rows[order] = np.arange(len(rows)) < ends[self.kind[order]]
+        return rows

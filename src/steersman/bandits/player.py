@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from steersman.bandits.fitted import row_hashes
+from steersman.bandits.fitted import fingerprints
 from steersman.bandits.policy import BATCH, Policy, Pulls, ThompsonPolicy
 from steersman.bandits.problem import MAX_ARMS, Problem, Turn
 from steersman.core import checks, user_code
@@ -56,7 +56,7 @@ class Player:
         self.policy, self.problem = policy, problem
         self._seat, self._memory = live(_Seat(policy.prepared(problem), Turn(problem)))
         self._turn = self._seat.turn
-        self._fitted = bytearray()  # a hash of each row learnt, so that none is used to judge it
+        self._fitted = bytearray()  # the `fingerprints` of the rows learnt, for `assess`
         _seed(self._turn, checked_seed(seed))
 
     @property
@@ -155,8 +155,8 @@ class Player:
             raise InputError("each pull needs one context, arm, reward and probability")
         self._check(*log)
         self._run(type(self.policy).learn_log, Pulls(rows, *log))
-        self._fitted += row_hashes(rows, *log[:2]).tobytes()
-        del self._fitted[: -8 * MAX_FITTED]
+        self._fitted += fingerprints(rows, *log[:2]).tobytes()
+        del self._fitted[: -16 * MAX_FITTED]
         pulls = np.bincount(log[0].astype(int), minlength=self.problem.arms)
         self._turn.spent += self.problem.costs @ pulls
         return self

@@ -190,6 +190,7 @@ def assess(
     else:
         found = bandits.assess(source, _target(target, "--target"), **options)
     gain = found.against(_target(against, "--against")) if against else None
+    found._compared = gain and (against, gain)
     outputs.show(found)
     if as_json:
         keys = "rows", "effective_size", "identified", "trustworthy", "doubt", "notes"
@@ -198,7 +199,7 @@ def assess(
         estimates = {key: getattr(found, key) for key in ranges} | {"difference": gain}
         outputs.tell(with_frames(facts | {key: spelt(x) for key, x in estimates.items() if x}))
     else:
-        outputs.tell(f"{found}\n\nOver {printable(against)}, it earns {gain}" if gain else found)
+        outputs.tell(found)
 
 
 def is_store(source: str) -> bool:

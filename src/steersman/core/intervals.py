@@ -124,6 +124,8 @@ class Sample(NamedTuple):
     at_least: Real  # how many observations equal the least
     at_most: Real
     zeros: Real
+    #: The least and the most of others of their kind, such as the sales of other arms
+    elsewhere: Limits = math.nan, math.nan
 
     @classmethod
     def of(cls, values: Floats) -> Sample:
@@ -156,13 +158,15 @@ class Sample(NamedTuple):
             return margins(variance, self.third / n**2, (self.mean - low, high - self.mean), 1 / n)
 
     def closed(self, limits: Limits) -> Limits:
-        """Where there is no limit, an extreme that has come often is one, as 0 is of revenue."""
-        ends = zip(limits, (self.least, self.most), (self.at_least, self.at_most), strict=True)
-        low, high = (
-            np.where(np.isinf(limit) & (ties >= ENOUGH) & (self.least < self.most), extreme, limit)
-            for limit, extreme, ties in ends
-        )
-        return low, high
+        """With no limit, an extreme that is the usual value is one, as 0 is of revenue."""
+
+        def side(limit: Real, extreme: Real, ties: Real, is_passed: Real) -> Real:
+            is_usual = (ties >= ENOUGH) & ((extreme == 0) | (2 * ties >= self.size))
+            closes = is_usual & np.isinf(limit) & (self.least < self.most)
+            return np.where(closes & np.logical_not(is_passed), extreme, limit)
+
+        low = side(limits[0], self.least, self.at_least, self.elsewhere[0] < self.least)
+        return low, side(limits[1], self.most, self.at_most, self.elsewhere[1] > self.most)
 
     def likely(self, limits: Limits) -> Limits:
         """How low and how high the mean of some observations still to come may well be.
@@ -191,12 +195,14 @@ class Sample(NamedTuple):
             skewness = np.float64(self.third) / self.variance / np.sqrt(self.variance)
             stretch = 0.5 + 60 / np.maximum(informative, ENOUGH)
 
-            def side(sign: int, limit: Real, farthest: Real) -> Real:
+            def side(sign: int, limit: Real, farthest: Real, elsewhere: Real) -> Real:
                 factor = 1 + stretch * np.fmin(np.fmax(sign * skewness, 0), 1)
                 unseen = self.mean + factor * (farthest - self.mean)
+                unseen = sign * np.fmax(sign * unseen, sign * elsewhere)
                 return np.where(np.isinf(limit) & (informative >= enough), unseen, limit)
 
-            return side(-1, low, self.least), side(1, high, self.most)
+            lowest, highest = self.elsewhere
+            return side(-1, low, self.least, lowest), side(1, high, self.most, highest)
 
 
 def sequential_tail(events: Real, tail: float = TAIL) -> Real:

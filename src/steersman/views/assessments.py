@@ -23,6 +23,7 @@ def assessment_page(found: Weighted) -> Page:
         ("Rows", f"{found.rows:,}" + worth * found.identified),
         *([("Beware", found.doubt)] if found.doubt else []),
         *((name, str(estimate)) for name, estimate in found.estimates.items()),
+        *([(f"Over {printable(gain[0])}", str(gain[1]))] if (gain := found._compared) else []),
         ("As logged", str(found.logged)),
         ("Intervals", "95%" + "; reward_range= would close an open side" * is_open),
     ]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from steersman.bandits.live.verdict import Verdict
@@ -14,8 +15,9 @@ from steersman.views.page import Listing, Page
 
 GUIDE = (
     "Lift is how much more a version earned for each visitor than the control, over the same time."
-    " The true lifts lie in their ranges with 95% confidence, all of them together. A version wins"
-    " once its whole range is above 0, so with equal versions at most 1 test in 20 names a winner."
+    " More is taken to be better. The true lifts lie in their ranges with 95% confidence, all of"
+    " them together. A version wins once its whole range is above 0, so with equal versions at most"
+    " 1 test in 20 names a winner."
 )
 MOST_NAMED = 3
 UNKNOWN = Range(None, math.nan, math.nan)
@@ -45,6 +47,7 @@ def verdict_page(verdict: Verdict) -> Page:
         ("Recommendation", advice),
         ("Lift", reason),
         ("Visitors", visitors),
+        *_remarks(verdict),
         ("Confidence", f"95%, {looks}"),
         *[("Open", OPEN)] * any(math.isinf(x.high - x.low) for x in verdict.lifts.values()),
     ]
@@ -54,6 +57,25 @@ def verdict_page(verdict: Verdict) -> Page:
     heading, panels = title + f", {dates}" * bool(dates), {"Lift": verdict.plot}
     answer = f"{advice} {reason}"
     return Page(heading, answer, facts, table, lambda: panels, GUIDE, notes=verdict.notes)
+
+
+def _remarks(verdict: Verdict) -> Iterator[tuple[str, str]]:
+    """What would otherwise puzzle a reader of the table."""
+    test, means = (
+        verdict._experiment,
+        dict(zip(verdict._experiment.arms, verdict._means, strict=True)),
+    )
+    if test.awaited:
+        yield (
+            "Awaited",
+            f"{test.awaited:,.0f} visitors have no result yet, which the ranges allow for",
+        )
+    gaps = ((means[arm] - means[verdict.control], lift) for arm, lift in verdict.lifts.items())
+    if any(abs(gap - (x.value or gap)) > (x.high - x.low) / 4 for gap, x in gaps):
+        yield (
+            "Over time",
+            "the split changed, so the lift compares versions only over the same days",
+        )
 
 
 def _recommendation(verdict: Verdict) -> tuple[str, str]:
@@ -72,11 +94,14 @@ def _recommendation(verdict: Verdict) -> tuple[str, str]:
         )
         return advice, f"So far {_lift(verdict, leader)}"
     if winner == verdict.control:
-        return f"Keep {control}.", f"It beats every other version: {_lift(verdict, leader)}"
+        return (
+            f"Keep {control}.",
+            f"Every other version does worse. Of them, {_lift(verdict, leader)}",
+        )
     rivals = ", ".join(map(printable, verdict.rivals[:MOST_NAMED]))
     rivals += " and others" * (len(verdict.rivals) > MOST_NAMED)
     also = f" It is not yet shown to be better than {rivals}." * bool(rivals)
-    return f"Switch to {printable(winner)}.", f"It beats {control}: {_lift(verdict, winner)}{also}"
+    return f"Switch to {printable(winner)}.", f"{_lift(verdict, winner)}{also}"
 
 
 def _lift(verdict: Verdict, arm: Any) -> str:
@@ -84,6 +109,7 @@ def _lift(verdict: Verdict, arm: Any) -> str:
     name, control = printable(arm), printable(verdict.control)
     verb, value = "converts" if test.clicks else "earns", lift.value or 0.0
     more = "more" if value >= 0 else "less"
+    value = value * (abs(value) > 1e-12 * np.nanmax(abs(verdict._means)))  # or it is rounding
     size = (
         f"{100 * abs(value):#.2g} percentage points"
         if test.clicks

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steersman.bandits.live.delays import FIRST_REWARD
 from steersman.bandits.live.ledger import Ledger
 from steersman.bandits.live.rewards import Rewards
 from steersman.bandits.live.tallies import Tallies
@@ -40,10 +41,15 @@ class Counts(NamedTuple):
             expired = np.zeros(rewards.pulls.shape)
             np.add.at(expired, (_period(tallies, ids), arms), 1)
             rewards, awaited = rewards.adding(expired, silence), awaited - expired.sum(0)
-        young, periods = _first_young(view, now), len(rewards.pulls)
-        complete = int(_period(tallies, oldest)) if oldest else periods
-        final = int(_period(tallies, young)) if young <= state.last else periods
-        recent = np.minimum(rewards.pulls[final:].sum(0), state.last + 1 - young)
+        complete = int(_period(tallies, oldest)) if oldest else len(rewards.pulls)
+        recent, final = _young(view, rewards.pulls, now, state.delays.settling_time)
+        if (silent := (tallies.observed == 0) & (rewards.pulls.sum(0) > 0)).any():
+            age = max(FIRST_REWARD, state.delays.settling_time)
+            longer, earlier = _young(view, rewards.pulls, now, age)
+            recent, final = (
+                np.where(silent, longer, recent),
+                earlier if longer[silent].any() else final,
+            )
         limits = rewards.limits(state.config.limits(state.policy))
         return cls(rewards, limits, silence, awaited, recent, complete, final), arms
 
@@ -51,15 +57,19 @@ class Counts(NamedTuple):
         awaited, recent = self.awaited[places], self.recent[places]
         return self._replace(rewards=self.rewards.of_arms(places), awaited=awaited, recent=recent)
 
-    def before(self, period: int) -> Counts:
-        """With only the periods before this one."""
-        rewards = self.rewards._replace(powers=self.rewards.powers[:period])
-        share = rewards.pulls.sum(0) / np.fmax(self.rewards.pulls.sum(0), 1)
-        ties = {name: share * getattr(rewards, name) for name in ("at_least", "at_most", "zeros")}
+    def only(self, periods: slice) -> Counts:
+        """With some of the periods."""
+        powers = np.zeros_like(self.rewards.powers)
+        powers[periods] = self.rewards.powers[periods]
+        share = powers[:, 0].sum(0) / np.fmax(self.rewards.pulls.sum(0), 1)
+        ties = {
+            name: share * getattr(self.rewards, name) for name in ("at_least", "at_most", "zeros")
+        }
+        stop = periods.indices(len(powers))[1]
         return self._replace(
-            rewards=rewards._replace(**ties),
-            awaited=self.awaited * (period > self.complete),
-            recent=self.recent * (period > self.final),
+            rewards=self.rewards._replace(powers=powers, **ties),
+            awaited=self.awaited * (stop > self.complete),
+            recent=self.recent * (stop > self.final),
         )
 
     def mean(self, pooled: Rewards, seen: Sample, tail: Real) -> Mean:
@@ -96,11 +106,13 @@ def _period(tallies: Tallies, id: Real) -> Real:
     return np.maximum(1 + (id - since) // width, 0) if since else 0 * id
 
 
-def _first_young(view: Ledger, now: float) -> int:
-    """The first id whose default is not old enough to be final."""
-    last, age = view.state.last, view.state.delays.settling_time
+def _young(view: Ledger, pulls: Floats, now: float, age: float) -> tuple[Floats, int]:
+    """At most how many of each arm's pulls are younger than this, and the first period with one."""
+    last = view.state.last
 
     def is_young(id: int) -> bool:
         return bool((decision := view.get(id)) and now - decision.time < age)
 
-    return bisect_left(range(last + 1), True, key=is_young) if age else last + 1
+    first = bisect_left(range(last + 1), True, key=is_young) if age else last + 1
+    period = int(_period(view.state.learner.tallies, first)) if first <= last else len(pulls)
+    return np.minimum(pulls[period:].sum(0), last + 1 - first), period

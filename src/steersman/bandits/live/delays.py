@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+FIRST_REWARD = 2 * 86_400  # seconds that defaults may yet change for an arm that has had no reward
+
 
 class Delays(NamedTuple):
     """Of the rewards that have replaced a default, in seconds from their decisions."""

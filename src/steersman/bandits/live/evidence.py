@@ -4,11 +4,12 @@ import copy
 import math
 import time
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from steersman.bandits.fitted import fitted_rows, row_hashes
+from steersman.bandits.fitted import fingerprints, fitted_rows, row_hashes
 from steersman.bandits.live.config import checked_range
 from steersman.bandits.live.rewards import of_clicks
 from steersman.bandits.player import Player
@@ -17,7 +18,7 @@ from steersman.bandits.problem import MAX_ARMS
 from steersman.core import checks
 from steersman.core.arrays import Floats, Integers, Mask, as_floats
 from steersman.core.errors import InputError, listed, quoted
-from steersman.core.intervals import UNBOUNDED, Sample
+from steersman.core.intervals import ENOUGH, UNBOUNDED, Sample
 lazy from steersman.bandits.live import logs
 lazy from steersman.bandits.live.logs import Decisions
 
@@ -87,6 +88,19 @@ class Evidence:
         low, high = Sample.of(known if len(known) else np.zeros(1)).likely(self.limits)
         return float(low), float(high)
 
+    @cached_property
+    def may_have_been_barred(self) -> Mask:
+        """The rows of an arm whose probability never varies, though that of another does.
+
+        The likely cause is that some visitors could not get it. An agent's log would say so.
+        """
+        chance = self.log.probability
+        if self.log.is_own or chance.min() == chance.max():
+            return np.zeros(self.rows, np.bool_)
+        varies = logs.varying(self.arm, chance)
+        barred: Mask = ~varies[self.arm] & varies.any() & (np.bincount(self.arm) > ENOUGH)[self.arm]
+        return barred
+
     def held_out_from(self, given: Any) -> Evidence:
         """Without the rows that a player has learnt from, if enough others are left."""
         if not isinstance(given, Player) or not (fitted := self._fitted_rows(given)).any():
@@ -95,6 +109,7 @@ class Evidence:
         if (left := np.count_nonzero(~fitted)) >= HELD_OUT * self.rows:
             part.notes = [*self.notes, f"left out the {self.rows - left:,} rows that were learnt"]
             part.log = self.log.only(~fitted)
+            vars(part).pop("may_have_been_barred", None)
             part._take_rows()
         else:
             part.refits = (*self.refits, given)
@@ -185,8 +200,8 @@ class Evidence:
         return fresh.fit(*log, probabilities=self.log.probability[rows])
 
     def _fitted_rows(self, player: Player) -> Mask:
-        logged = row_hashes(self._contexts_for(player), self.arm, self.reward)
-        return fitted_rows(np.frombuffer(bytes(player._fitted), np.uint64), logged)
+        logged = fingerprints(self._contexts_for(player), self.arm, self.reward)
+        return fitted_rows(np.frombuffer(bytes(player._fitted), np.uint64).reshape(-1, 2), logged)
 
     def _contexts_for(self, player: Player) -> Floats:
         self._need_an_order()

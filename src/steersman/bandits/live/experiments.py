@@ -1,6 +1,8 @@
 """An agent, or a table of a test, as an experiment."""
 
 import datetime as dt
+import math
+import re
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -19,10 +21,11 @@ from steersman.bandits.live.rewards import Rewards
 from steersman.bandits.live.verdict import Experiment, Verdict
 from steersman.core.arrays import Integers, Mask
 from steersman.core.errors import quoted
-from steersman.core.intervals import UNBOUNDED, Mean
+from steersman.core.intervals import UNBOUNDED, Margin, Mean
 lazy from steersman.bandits.live.experiment_table import ExperimentTable
 
 WEIGHTED = "arms had different visitors, so rewards are weighted by 1/probability"
+UNEVEN = "left out what was warmed up from, as its split varied; give that table to `verdict`"
 CONTROLS = "control", "baseline", "original", "old", "a"  # names, from the likeliest
 
 
@@ -56,27 +59,35 @@ def verdict(
     ('new', 0.01)
     """
     lines = ExperimentTable(table, checked_range(reward_range), **columns)
-    active = np.ones(len(lines.arms), np.bool_)
     evidence = lines.evidence if lines.needs_weights else None
-    found = _experiment(_counts_of(lines), lines.arms, active, evidence)
+    found = _experiment(_counts_of(lines), lines.arms, lines.active, evidence)
     name = name or (Path(table).stem if isinstance(table, str | Path) else "")
     notes = *lines.notes, *found.notes
     if control is None and not lines.is_own:
-        named = {str(arm).casefold(): arm for arm in lines.arms}
+        named = {word: arm for arm in lines.arms[::-1] for word in _words(arm)}
         control = next((named[word] for word in CONTROLS if word in named), None)
     found = found._replace(name=name, dates=lines.dates, doubt=lines.doubt, notes=notes)
     return Verdict(found, control, once)
+
+
+def _words(arm: Any) -> list[str]:
+    """A is a name only at the end, as in Variant A."""
+    *first, last = re.split(r"[\W_]+", str(arm).casefold())
+    return [last, *(word for word in first if word != "a")]
 
 
 def of_agent(view: Ledger, now: float, log: Callable[[], Any]) -> Experiment:
     """A policy that reads contexts gives each arm visitors of its own, so that needs the log."""
     state, (counts, _) = view.state, Counts.of(view, now)
     evidence = (lambda: Evidence.of(log(), state.names)) if state.features.columns else None
+    if state.warmed_unevenly:
+        counts = counts.only(slice(1, None))
     found = _experiment(counts, state.names, state.active.mask, evidence)
+    found = found._replace(notes=found.notes + (UNEVEN,) * state.warmed_unevenly)
     if not (first := view.get(view.first_id())) or not (last := view.get(state.last)):
         return found
     began, ended = (f"{dt.datetime.fromtimestamp(x.time, dt.UTC).date()}" for x in (first, last))
-    return found._replace(dates=(began if first.id == 1 else f"before {began}", ended))
+    return found._replace(dates=(began if first.id == 1 else f"{began} or earlier", ended))
 
 
 def _experiment(
@@ -85,7 +96,7 @@ def _experiment(
     """Arms are compared by period or, given the `evidence`, by weights."""
     seen = counts.rewards.sample()
     clicks = counts.limits == (0, 1) and counts.rewards.are_binary
-    about = arms, active, seen.size + counts.awaited, clicks
+    about = arms, active, seen.size + counts.awaited, counts.awaited.sum(), clicks
     if evidence is None:
         return Experiment(*about, seen.mean, lambda *pairs: (lifts.by_period(counts, *pairs), None))
     return Experiment(*about, None, partial(_by_weights, cache(evidence)), notes=(WEIGHTED,))
@@ -106,14 +117,15 @@ def _counts_of(lines: ExperimentTable) -> Counts:
 def _by_weights(
     evidence: Callable[[], Evidence], challengers: Integers, control: int, once: bool
 ) -> tuple[Lifts, str | None]:
-    """Each arm as a target that always takes it."""
+    """Each arm as a target that always takes it. One that is not to be trusted has no bounds."""
     data = evidence()
     *arms, base = (Assessment(data, {data.arms[place]: 1}) for place in [*challengers, control])
     events = np.array([(arm._sample.informative, base._sample.informative) for arm in arms])
     tail = lifts.tail_of(events.T, len(arms), once)
-    means = Mean.stacked([arm._snips for arm in arms]), Mean.stacked([base._snips] * len(arms))
-    named = zip([control, *challengers], [base, *arms], strict=True)
-    doubts = (
-        f"with {quoted(data.arms[at])} as the target, {x.doubt}" for at, x in named if x.doubt
-    )
-    return Lifts(*means, tail, data.limits), next(doubts, None)
+    unknown = Margin(math.inf)
+    own = [Mean(x._snips.value, unknown, unknown) if x.doubt else x._snips for x in arms]
+    found = Lifts(Mean.stacked(own), Mean.stacked([base._snips] * len(arms)), tail, data.limits)
+    place, doubted = (control, base) if base.doubt else (challengers[0], arms[0])
+    if not (base.doubt or all(arm.doubt for arm in arms)):
+        return found, None
+    return found, f"with {quoted(data.arms[place])} as the target, {doubted.doubt}"

@@ -139,7 +139,7 @@ def settle(
         tallies.count(t, arm, reward, 1.0)
         tallies.learnt += 1
     if kind == OBSERVED:
-        tallies.observe(reward)
+        tallies.observe(arm, reward)
     return tallies.learnt, tallies.pulls[arm]
 
 
@@ -157,14 +157,14 @@ def abandon(tallies: Tallies, arm: int, chance: float) -> None:
 def replace(tallies: Tallies, t: int, arm: int, old: float, new: float) -> None:
     tallies.count(t, arm, old, -1.0)
     tallies.count(t, arm, new, 1.0)
-    tallies.observe(new)
+    tallies.observe(arm, new)
 
 
 @kernel
 def count_all(tallies: Tallies, arms: Floats, rewards: Floats) -> None:
     for row in range(len(arms)):
         tallies.count(0, int(arms[row]), rewards[row], 1.0)
-        tallies.observe(rewards[row])
+        tallies.observe(int(arms[row]), rewards[row])
         tallies.learnt += 1
 
 

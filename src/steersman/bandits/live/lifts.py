@@ -62,7 +62,7 @@ def by_period(counts: Counts, challengers: Integers, control: int, once: bool) -
     found = _stratified(counts, challengers, control, once)
     if not (counts.awaited.any() or counts.recent.any()):
         return found
-    settled = counts.before(min(counts.complete, counts.final))
+    settled = counts.only(slice(min(counts.complete, counts.final)))
     return min(found, _stratified(settled, challengers, control, once), key=_width)
 
 

@@ -10,6 +10,8 @@ from functools import cached_property, reduce
 from typing import Any, cast
 
 import numpy as np
+import polars as pl
+lazy from scipy.stats.contingency import chi2_contingency, crosstab
 
 from steersman.bandits.live import contexts
 from steersman.bandits.live.config import checked_range
@@ -111,7 +113,7 @@ class Decisions:
         """The distinct lists of available arms, with None for all; and which one each row had."""
         if not self.is_own:
             return [None], np.zeros(len(self.arm), np.uint32)
-        lists, codes = _parsed(self.table, "among")
+        lists, codes = parsed(self.table, "among")
         return [None if arms == "all" else arms for arms in lists], codes[self._lines]
 
     @cached_property
@@ -129,8 +131,8 @@ class Decisions:
             given = [dict(zip(self.keys.values(), row, strict=True)) for row in rows]
         elif self.is_own:
             cells = self.table.cells("context").to_list()
-            parsed = {text: self._context(text, cells) for text in set(cells) - {None}}
-            given = list(map(parsed.get, cells))
+            known = {text: self._context(text, cells) for text in set(cells) - {None}}
+            given = list(map(known.get, cells))
         return [given[line] for line in self.lines.tolist()]
 
     @cached_property
@@ -165,6 +167,17 @@ class Decisions:
         rows = ("\0".join(row).encode() for row in zip(*texts, strict=True))
         digests = b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in rows)
         return np.frombuffer(digests, "<i8")[self._lines]
+
+    @property
+    def has_a_steady_split(self) -> bool:
+        """Whether each arm had one share throughout, by its probabilities and a χ² test."""
+        if varying(self.arm, self.probability).any():
+            return False
+        if not self.moments:
+            return True
+        moment = pl.Series(map(str, self.moments[0])).rank("min").to_numpy()[self._lines]
+        table = crosstab(np.ceil(8 * (moment / moment.max())), self.arm).count
+        return bool(chi2_contingency(table).pvalue > 1e-4)
 
     @cached_property
     def is_timed(self) -> bool:
@@ -220,6 +233,13 @@ def probabilities(table: Table) -> Floats:
     return chance
 
 
+def varying(arm: Integers, chance: Floats) -> Mask:
+    """For each arm, whether its probability differs between its rows."""
+    usual = np.zeros(int(arm.max()) + 1)
+    usual[arm] = chance
+    return np.bincount(arm, abs(chance - usual[arm]) > 1e-3 * chance) > 0
+
+
 def counts(table: Table, most: int) -> Floats:
     """How many decisions each line stands for."""
     count = table.numbers("count", 1.0)
@@ -238,15 +258,15 @@ def counts(table: Table, most: int) -> Floats:
 
 def own_arms(table: Table) -> list[Any]:
     """Those of the agent that made a log, in its order."""
-    return list(dict.fromkeys(arm for arms in _parsed(table, "arms")[0] for arm in arms))
+    return list(dict.fromkeys(arm for arms in parsed(table, "arms")[0] for arm in arms))
 
 
 def own_range(table: Table) -> tuple[float, float] | None:
     """The range of rewards that the agent had, if any."""
-    return checked_range(_parsed(table, "reward_range")[0][0] or None)
+    return checked_range(parsed(table, "reward_range")[0][0] or None)
 
 
-def _parsed(table: Table, column: str) -> tuple[list[Any], Integers]:
+def parsed(table: Table, column: str) -> tuple[list[Any], Integers]:
     texts, (codes,) = table.names(column)
     values = []
     for code, text in enumerate(map(str, texts)):

@@ -39,7 +39,8 @@ def reconfigured(ledger: Ledger, policy: Policy | None, settings: Settings, now:
         features = reduce(Features.covering, contexts, features)
     new = State(policy, config, features)
     new.last, new.waiting, new.warm_ups = old.last, old.waiting, old.warm_ups
-    new.delays, tallies = old.delays, old.learner.tallies
+    new.delays, new.warmed_unevenly = old.delays, old.warmed_unevenly
+    tallies = old.learner.tallies
     for reward in (tallies.least.min(), tallies.most.max()) if read(tallies.learnt) else ():
         config.check(reward, "a reward that the agent has had")
     new.set_spending(copy.deepcopy(old.spending))

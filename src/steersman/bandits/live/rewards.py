@@ -86,7 +86,11 @@ class Rewards(NamedTuple):
             variance = np.minimum(np.fmax(squares / n - gap**2, 1e-13 * gap**2), below * above)
             third = cubes / n - 3 * gap * variance - gap**3
             third = np.minimum(np.maximum(third, -below * variance), above * variance)
-        return Sample(n, mean, variance, third, *self[2:])
+        # A large sale that only one arm has made so far could have been made by any.
+        sparse = 2 * self.zeros > n
+        extremes = self.least[sparse].min(initial=0), self.most[sparse].max(initial=0)
+        lowest, highest = (np.where(sparse, extreme, math.nan) for extreme in extremes)
+        return Sample(n, mean, variance, third, *self[2:], elsewhere=(lowest, highest))
 
 
 def of_clicks(declared: Limits) -> Limits:

@@ -36,6 +36,7 @@ class State:
         self.policy, self.contextual = policy, policy.contextual
         self.spending, self.warm_ups = Spending(), WarmUps()
         self.delays = Delays()
+        self.warmed_unevenly = False  # whether from a log whose split among the arms varied
         self.last = 0  # the latest id
         self.waiting = 1  # no decision before this one is awaited
         self.calm = math.inf, -math.inf  # no decision expires between these times

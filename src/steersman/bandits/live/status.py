@@ -55,7 +55,7 @@ class Status(Shown):
         low, high = _interval(counts)
         if not counts.recent.any():
             return low, high
-        least, most = _interval(counts.before(counts.final))
+        least, most = _interval(counts.only(slice(counts.final)))
         plain = _interval(counts._replace(recent=0 * counts.recent))
         return np.fmin(np.fmax(low, least), plain[0]), np.fmax(np.fmin(high, most), plain[1])
 
@@ -123,5 +123,5 @@ def _discounted(state: State, counts: Counts, overdue: Integers, discount: float
         gap, share = mean - counts.rewards.origin, n / whole.size
         squares, cubes = n * (variance + gap**2), n * (third + 3 * gap * variance + gap**3)
     powers = np.nan_to_num([[n, sums, squares, cubes]])
-    ties = np.nan_to_num(share) * np.array(whole[-3:])
+    ties = np.nan_to_num(share) * np.array([whole.at_least, whole.at_most, whole.zeros])
     return Rewards(counts.rewards.origin, powers, whole.least, whole.most, *ties)

@@ -27,6 +27,7 @@ class Tallies(Compiled):
         cubes=ARMS,
         amounts=ARMS,
         zeros=ARMS,
+        observed=ARMS,
         least=ARMS,
         most=ARMS,
         at_least=ARMS,
@@ -51,6 +52,7 @@ class Tallies(Compiled):
         # Squares and cubes are about the first reward of all. An amount is a reward but 0 or 1.
         self.pulls, self.sums, self.squares, self.cubes = np.zeros((4, problem.arms))
         self.amounts, self.zeros, self.at_least, self.at_most = np.zeros((4, problem.arms))
+        self.observed = np.zeros(problem.arms)  # the rewards that were no defaults
         self.least, self.most = np.outer([math.inf, -math.inf], np.ones(problem.arms))
         periods = PERIODS * (problem.arms <= MAX_ARMS_BY_PERIOD)
         self.by_period, self.since, self.width = np.zeros((periods, 4, problem.arms)), 0, 0
@@ -99,8 +101,9 @@ class Tallies(Compiled):
                 cells[period // 2, cell] += cells[period, cell]
                 cells[period, cell] = 0.0
 
-    def observe(self, reward: float) -> None:
+    def observe(self, arm: int, reward: float) -> None:
         """Of a real reward, not a default."""
+        self.observed[arm] += 1
         self.lowest, self.highest = min(self.lowest, reward), max(self.highest, reward)
 
     def wait(self, arm: int, probability: float, times: float) -> None:

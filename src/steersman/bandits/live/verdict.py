@@ -24,6 +24,7 @@ class Experiment(NamedTuple):
     arms: list[Any]
     active: Mask
     visitors: Floats
+    awaited: float
     clicks: bool  # whether every reward is 0 or 1
     means: Floats | None  # None if each arm had visitors of its own kind
     #: Of some arms over another, perhaps looked at once; and why they are not to be trusted
@@ -77,7 +78,7 @@ class Verdict(Shown):
     def winner(self) -> Any:
         """The arm that surely beats the control by most, or the control if it surely beats all.
 
-        None says to go on. A retired arm does not compete.
+        None says to go on. A retired arm is not named in place of the control.
         """
         active = self._experiment.active[self._challengers]
         lifts = dict(item for item, on in zip(self.lifts.items(), active, strict=True) if on)

@@ -83,6 +83,7 @@ def warm_up(state: State, log: Decisions) -> int:
         columns = x, places[log.arm[part]], log.reward[part], log.probability[part]
         state.learner.learn_log(pulls := Pulls(*map(frozen, columns)))
         kernels.count_all(state.learner.tallies, pulls.arms, pulls.rewards)
+    state.warmed_unevenly |= bool(len(rows)) and not log.has_a_steady_split
     state.rewritten |= record is not state.warm_ups
     state.warm_ups = record
     return len(rows)

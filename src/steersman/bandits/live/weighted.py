@@ -21,7 +21,7 @@ WEAK = 100  # effective rows; with fewer, the log is too weak to trust
 UNSEEN = 0.05  # a share of the target that the log surely lacks, beyond which there is no estimate
 SURELY = 1e-5  # the probability of a false alarm
 COMMON = 30  # rows
-HEAVY = 0.65  # Hill's index of a tail; above 0.5 the variance is infinite, and above 1 the mean
+HEAVY = 0.63  # the index of a tail; above 0.5 the variance is infinite, and above 1 the mean
 
 type Estimator = Callable[[Floats], Mean]  # of a reward for each row
 
@@ -31,6 +31,8 @@ class Weighted(Shown):
 
     `lacking` is the share of the target that the log is known to lack.
     """
+
+    _compared: tuple[str, Range] | None = None  # another target and `against` it, to be shown too
 
     def __init__(self, data: Evidence, target: str, weights: Floats, lacking: float = 0.0) -> None:
         self.target = target  #: what was judged, in words
@@ -99,7 +101,9 @@ class Weighted(Shown):
     def _sample(self) -> Sample:
         """The rewards that have weight, as so many as they are worth."""
         rewards = self._data.reward[self._weights > 0] if self._mass else self._data.reward[:1]
-        sample = Sample.of(rewards)
+        sample, every = Sample.of(rewards), self._data.reward
+        if 2 * sample.zeros > sample.size and 2 * np.count_nonzero(every) < self.rows:
+            sample = sample._replace(elsewhere=(every.min(), every.max()))
         counts = "size", "at_least", "at_most", "zeros"
         share = self.effective_size / sample.size
         return sample._replace(**{name: share * getattr(sample, name) for name in counts})
@@ -150,11 +154,12 @@ class Weighted(Shown):
         """At most how much of the target the log lacks.
 
         Weights fall short of 1 by chance too. That is the likelier cause, unless the greatest are
-        so rare that greater ones may not have come yet.
+        so rare that greater ones may not have come yet, or the probabilities point to a barred arm.
         """
         tail = SURELY if np.count_nonzero(self._weights > self._largest / 2) >= COMMON else TAIL
         is_short = self._true_mass(tail)[1] < 1 - self._lacking - 1e-9
-        return 1 - self._true_mass(TAIL)[0] if is_short else self._lacking
+        is_short |= bool(self._weights[self._data.may_have_been_barred].any())
+        return max(1 - self._true_mass(TAIL)[0] if is_short else 0.0, self._lacking)
 
     def _range(self, mean: Mean) -> Range:
         """Without overlap, every estimate has only the range of the self-normalised one."""
@@ -222,7 +227,7 @@ class Weighted(Shown):
         rewards = self._data.reward[self._weights > 0]
         gaps, (low, high) = rewards - np.median(rewards), self._limits
         tails = [sign * gaps for sign, end in ((-1, low), (1, high)) if np.isinf(end)]
-        if any(_hill(tail[tail > 0]) > HEAVY for tail in tails):
+        if any(_tail_index(tail[tail > 0]) > HEAVY for tail in tails):
             return "the rewards have so heavy a tail that a rare one may outweigh all that are seen"
         return None
 
@@ -237,10 +242,16 @@ def _are_finite(limits: Limits) -> bool:
     return math.isfinite(limits[1] - limits[0])
 
 
-def _hill(sizes: Floats) -> float:
-    """Hill's (1975) estimate of 1/α, for a tail that falls as a power α, at its 90th percentile."""
+def _tail_index(sizes: Floats) -> float:
+    """About the most that 1/α could be, if the tail falls as a power α. A tail of ties has none.
+
+    Hill's (1975) estimate is the steadier, and that of Dekkers, Einmahl and de Haan (1989) takes
+    fewer light tails for heavy, so this is their mean.
+    """
     top = int(min(len(sizes) / 3, 3 * math.sqrt(len(sizes))))
-    if not top:
+    logs = np.log(np.sort(np.partition(sizes, -top - 1)[-top - 1 :])) if top > 1 else np.zeros(3)
+    if logs[-3] == logs[-1]:
         return 0.0
-    logs = np.log(np.partition(sizes, -top - 1)[-top - 1 :])
-    return float(logs[1:].mean() - logs[0]) * (1 + 1.3 / math.sqrt(top))
+    hill, second = (np.mean((logs[1:] - logs[0]) ** power) for power in (1, 2))
+    moment = hill + 1 - 0.5 / max(1 - hill**2 / second, 1e-9)
+    return float((hill + moment) / 2 * (1 + 8 / top))

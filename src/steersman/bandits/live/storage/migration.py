@@ -76,6 +76,7 @@ def _header(facts: dict[str, Any]) -> dict[str, Any]:
         "policy": {"text": facts["policy"]},
         "config": config | {"arms": arms, "forgotten": [], "reward_range": None},
         "delays": [],
+        "warmed_unevenly": False,
         "features": [(key, kind, 0.0 if [key, ""] in columns else None) for key, kind in columns],
         "spending": {"days": {str(day): today}, "latest": day, "spent": facts["spent"]},
         "last": last,
@@ -96,7 +97,7 @@ def _tallies(read: Reader, rows: Callable[[int], Iterable[Row]], state: State) -
             found["weights"][row.arm] += 0 if state.learner.draws else 1 / row.probability
         elif not row.defaulted:
             highest = max(highest, row.reward)
-    found |= _shapes(found, rows) | {"highest": np.array([highest])}
+    found |= _shapes(found, rows) | {"highest": np.array([highest]), "observed": found["pulls"]}
     blank = {name: x for name, x in state.learner.saved().items() if name.startswith("tallies.")}
     return blank | {f"tallies.{name}": x for name, x in found.items()}
 

@@ -39,6 +39,7 @@ class Snapshot(NamedTuple):
             "features": state.features.columns,
             "spending": asdict(state.spending),
             "delays": state.delays,
+            "warmed_unevenly": state.warmed_unevenly,
             "warm_ups": state.warm_ups.digests,
             "last": state.last,
             "waiting": state.waiting,
@@ -69,7 +70,7 @@ def blank_state(header: dict[str, Any], given: Policy | None) -> State:
     config = Config(**stored | {"arms": arms, "forgotten": forgotten, "reward_range": span})
     state = State(policy_of(header["policy"], given), config, Features(header["features"]))
     state.last, state.waiting = int(header["last"]), int(header["waiting"])
-    state.delays = Delays(*header["delays"])
+    state.delays, state.warmed_unevenly = Delays(*header["delays"]), header["warmed_unevenly"]
     state.set_spending(Spending(**header["spending"]))
     return state
 
