@@ -12,6 +12,7 @@ from steersman.core.progress import Progress
 from steersman.core.schedules import LinearDecay, Scheduled, check_schedule, schedule
 from steersman.core.streams import checked_seed
 from steersman.learning.control import RULES
+from steersman.learning.horizons import checked_horizon
 from steersman.learning.learnt import Learnt
 from steersman.learning.sources import (
     Episodes,
@@ -25,7 +26,6 @@ from steersman.models.model import MDP
 from steersman.planning import arguments
 
 MAX_NUMBERS = 500_000_000  # runs × (episodes + pairs + horizon)
-MAX_HORIZON = 10_000_000
 
 
 def learn(
@@ -74,7 +74,8 @@ def learn(
         raise InputError("an MRP has no actions to learn; `predict` learns its values")
     gamma, seed = checks.fraction("discount", discount), checked_seed(seed)
     usual = 30_000 if isinstance(origin, GymSource) else 100_000
-    out, horizon = room(origin, usual if episodes is None else episodes, runs, horizon)
+    horizon = checked_horizon(origin, horizon)
+    out = room(origin, usual if episodes is None else episodes, runs, horizon)
     if epsilon is not None and temperature is not None:
         raise InputError("give epsilon= or temperature=, not both")
     exploring = LinearDecay(0.3, 0.05) if epsilon is None else epsilon
@@ -98,13 +99,9 @@ def learn(
     return Learnt(origin, name, gamma, sign < 0, frozen(q), frozen(visits.astype(np.int64)), out)
 
 
-def room(source: Source, episodes: int, runs: int, horizon: int | None) -> tuple[Episodes, int]:
-    """For the episodes' results, and the horizon."""
-    endless = isinstance(source, ModelSource) and np.diff(source.state_ptr).all()
-    horizon = checks.whole(
-        "horizon", (100 if endless else 1000) if horizon is None else horizon, most=MAX_HORIZON
-    )
+def room(source: Source, episodes: int, runs: int, horizon: int) -> Episodes:
+    """For the episodes' results."""
     shape = checks.whole("runs", runs), checks.whole("episodes", episodes)
     numbers = shape[0] * (shape[1] + int(source.state_ptr[-1]) + horizon)
     checks.whole("runs × (episodes + pairs + horizon)", numbers, most=MAX_NUMBERS)
-    return Episodes(np.zeros(shape), np.zeros(shape, np.bool_)), horizon
+    return Episodes(np.zeros(shape), np.zeros(shape, np.bool_))

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 lazy import polars as pl
@@ -13,42 +14,45 @@ from steersman.core import checks
 from steersman.core.arrays import Floats, Integers, frozen
 from steersman.core.compiled import live
 from steersman.core.errors import InputError, quoted
-from steersman.core.estimates import Estimate, t_quantile
+from steersman.core.estimates import Estimate
 from steersman.core.progress import Progress
-from steersman.core.schedules import Scheduled, check_schedule, schedule
+from steersman.core.schedules import Schedule, Scheduled, check_schedule, schedule
 from steersman.core.shown import Shown
 from steersman.core.streams import checked_seed
+from steersman.learning.batch_intervals import batch_intervals
+from steersman.learning.horizons import prediction_horizon
 from steersman.learning.learn import room
-from steersman.learning.predictors import MonteCarlo, TemporalDifference
+from steersman.learning.predictors import MonteCarlo, Predictor, TemporalDifference
+from steersman.learning.return_intervals import return_intervals
+from steersman.learning.reward_limits import RewardLimits, observed_limits, settled_states
 from steersman.learning.sampling import followed, weights_of
-from steersman.learning.sources import (
-    GymSource,
-    Learner,
-    ModelSource,
-    Source,
-    environment,
-    is_environment,
-)
+from steersman.learning.sources import GymSource, ModelSource, Source, environment, is_environment
+from steersman.models.model import MDP
 from steersman.models.names import Names
+from steersman.planning import arguments
 lazy from steersman.views.learning import prediction_frame, prediction_page
 lazy from steersman.views.plots.states import of_prediction
 
 METHODS = "first-visit", "every-visit", "td"
-RUNS = 10  # of TD, whose spread gives its interval
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction(Shown):
-    """For each of `states`, a value with its 95% interval. NaN where there was no visit."""
+    """For each of `states`, a value with its 95% interval. NaN where there was no visit.
+
+    An interval may be lopsided, and a side that the episodes cannot bound is infinite.
+    """
 
     states: Names
     method: str
     values: Floats
     low: Floats
     high: Floats
-    se: Floats
+    se: Floats  #: the standard error; for TD, with its bias
     visits: Integers
     cut_off: int  #: how many episodes the horizon cut off
+    discount: float
+    model_known: bool  #: whether the intervals could use what a model says of its rewards
     notes: tuple[str, ...] = ()  #: what the readers of the model and the policy assumed
 
     def value(self, state: Hashable) -> Estimate:
@@ -68,6 +72,14 @@ class Prediction(Shown):
         return prediction_page(self)
 
 
+class _Followed(NamedTuple):
+    """A source, and the policy that is followed in it."""
+
+    source: Source
+    weights: Floats
+    notes: tuple[str, ...] = ()
+
+
 def predict(
     source: Any,
     policy: Any = None,
@@ -77,57 +89,135 @@ def predict(
     episodes: int = 10_000,
     horizon: int | None = None,
     step: Scheduled | None = None,
+    initial: Any = None,
     seed: int | None = 0,
     reward: str | None = None,
     progress: bool | None = None,
 ) -> Prediction:
-    """Learn the values of a policy by "first-visit" or "every-visit" Monte Carlo, or by "td".
+    """Learn the values of a policy from episodes alone.
 
-    Monte Carlo's intervals include the most that cutting episodes off can have changed. TD(0)
-    divides the episodes among ten learners. Its intervals show their spread, but not their common
-    bias. For an environment, the policy is "uniform", or a mapping or a function of observations.
-    The other arguments are those of `learn`.
+    Args:
+        source: An MRP, an MDP, or a Gymnasium environment with Discrete or Tuple observations.
+        policy: As for `evaluate`. In an environment: "uniform", or a mapping or a function of
+            observations.
+        method: "first-visit" or "every-visit" Monte Carlo, or "td" for TD(0).
+        discount: γ, from 0 to 1.
+        episodes: How many to learn from.
+        horizon: Where to cut an episode off. By default, so late that the cut hides nothing.
+        step: TD's step size, or a schedule over the episodes. By default it falls with the visits.
+        initial: TD's values at the start: a number, or values by state as for `solve`. By default 0.
+        seed: One seed gives one result.
+        reward: Which of a model's named rewards to use.
+        progress: As for `solve`.
+
+    Returns:
+        Each visited state's value, with a 95% interval. That allows for rewards that have not come
+        yet, for what the cuts hid, and for TD's bias.
+
+    Example:
+        >>> import steersman as st
+        >>> found = st.predict(st.examples.student(), discount=1).value("Class 1")
+        >>> found.low < -12.5432 < found.high
+        True
     """
-    name = checks.one_of("method", method, METHODS)
-    gamma = checks.fraction("discount", discount)
-    seed = checked_seed(seed)
-    notes: tuple[str, ...] = ()
+    name, gamma = checks.one_of("method", method, METHODS), checks.fraction("discount", discount)
+    seed, episodes, td = checked_seed(seed), checks.whole("episodes", episodes), name == "td"
+    if not td and (step is not None or initial is not None):
+        given = "initial" if step is None else "step"
+        raise InputError(f"{given}= is for the method 'td'; Monte Carlo takes the mean")
     if is_environment(source):
-        origin: Source = GymSource(environment(source), _acting(policy))
-        weights = frozen(np.full(origin.state_ptr[-1], 1 / origin.state_ptr[1]))
+        task = _in_environment(source, policy)
     else:
-        model, given = followed(source, policy, None, reward)
-        origin, weights = ModelSource(model), weights_of(model, given, None)[0]
-        notes = model.notes if given is None else (*model.notes, *given.notes)
-    runs = RUNS if name == "td" else 1
-    out, horizon = room(origin, -(-checks.whole("episodes", episodes) // runs), runs, horizon)
-    if step is not None:
-        if name != "td":
-            raise InputError("step= is for the method 'td'; Monte Carlo takes the mean")
-        check_schedule("step", step, checks.rate)
-    parts = origin.state_ptr, gamma, horizon, weights
-    first: Learner
-    if name == "td":
-        (first := TemporalDifference(*parts)).stepping = schedule(step or 0.0, out.rewards.shape[1])
+        task = _in_model(source, policy, reward, gamma, counting=td)
+    cuts = prediction_horizon(task.source, horizon, gamma, episodes, bootstraps=td)
+    out = room(task.source, episodes, 1, cuts.steps)
+    parts = task.source.state_ptr, gamma, cuts, task.weights
+    first: Predictor
+    if td:
+        first = TemporalDifference(*parts, _steps(step, episodes), _initial(task.source, initial))
     else:
-        (first := MonteCarlo(*parts)).prepare(every=name == "every-visit")
-    learners = [live(first)[0] for _ in range(runs)]
+        first = MonteCarlo(*parts, every=name == "every-visit")
+    learner, _ = live(first)
     with Progress(progress) as shown, np.errstate(all="ignore"):
-        origin.teach(learners, seed, out, shown)
-        found = _prediction(origin, name, gamma, learners, int(out.cut_off.sum()))
-    return replace(found, notes=notes)
+        task.source.teach([learner], seed, out, shown)
+        return _prediction(task, learner, name, gamma, int(out.cut_off.sum()))
+
+
+def _in_model(
+    source: Any, policy: Any, reward: str | None, gamma: float, counting: bool
+) -> _Followed:
+    """At discount 1, an episode also ends where nothing more can be paid: no cut would do."""
+    model, given = followed(source, policy, None, reward)
+    weights = weights_of(model, given, None)[0]
+    terminal = settled_states(model, weights) if gamma == 1 else None
+    notes = model.notes if given is None else (*model.notes, *given.notes)
+    return _Followed(ModelSource(model, terminal, counting), weights, notes)
+
+
+def _in_environment(source: Any, policy: Any) -> _Followed:
+    origin = GymSource(environment(source), _acting(policy), counting=True)
+    return _Followed(origin, frozen(np.full(origin.state_ptr[-1], 1 / origin.state_ptr[1])))
+
+
+def _steps(step: Scheduled | None, episodes: int) -> Schedule:
+    if step is not None:
+        check_schedule("step", step, checks.rate)
+    return schedule(step or 0.0, episodes)
+
+
+def _initial(source: Any, initial: Any) -> Floats:
+    if initial is None or isinstance(initial, Real):
+        initial = np.full(
+            source.n_states, 0.0 if initial is None else checks.number("initial", initial)
+        )
+    return arguments.state_values(source, initial, "initial")
 
 
 def _prediction(
-    origin: Source, method: str, discount: float, learners: list[Any], cut_off: int
+    task: _Followed, learner: Predictor, method: str, discount: float, cut_off: int
 ) -> Prediction:
-    found = _of_runs(learners) if method == "td" else _of_returns(learners[0], discount)
-    (values, se, samples, bias), ends = found, np.diff(origin.state_ptr) == 0
-    visits = np.sum([learner.visits for learner in learners], 0).astype(np.int64)
-    values = np.where(ends, 0.0, np.where(visits > 0, values, math.nan))
-    half = np.where(ends, 0.0, t_quantile(samples) * se + bias)
-    arrays = values, values - half, values + half, np.where(ends, 0.0, se), visits
-    return Prediction(origin.states, method, *arrays, cut_off)
+    source, visited = task.source, learner.visits > 0
+    values = np.where(visited, learner.values, math.nan)
+    table = np.tile(np.where(source.is_terminal, 0.0, values), (4, 1))
+    model = _reward_limits(task, discount)
+    if visited.any():
+        table[1:, visited] = _intervals(source, learner, values, discount, model)
+    facts = learner.visits.astype(np.int64), cut_off, discount, model is not None, task.notes
+    return Prediction(source.states, method, table[0], table[1], table[2], table[3], *facts)
+
+
+def _intervals(
+    source: Source, learner: Predictor, values: Floats, discount: float, model: RewardLimits | None
+) -> tuple[Floats, Floats, Floats]:
+    """Of the visited states. Each holds its estimate, however biased that is."""
+    limits = model.values if model else observed_limits(source.transitions(), discount)
+    if isinstance(learner, MonteCarlo):
+        low, high, se = return_intervals(learner.returns, values, model, limits)
+    else:
+        low, high, se = batch_intervals(source.transitions(), values, discount, model, limits)
+    if model:
+        low, high = np.fmax(low, limits[0]), np.fmin(high, limits[1])
+    estimates = values[~np.isnan(values)]
+    return np.minimum(low, estimates), np.maximum(high, estimates), se
+
+
+def _reward_limits(task: _Followed, discount: float) -> RewardLimits | None:
+    if (model := task.source.model) is None:
+        return None
+    if isinstance(task.source, ModelSource):
+        return RewardLimits(model, task.weights, discount, task.source.is_terminal)
+    assert isinstance(model, MDP)
+    return RewardLimits(model, _weights_in(model, task.source), discount, model.is_terminal)
+
+
+def _weights_in(table: MDP, source: GymSource) -> Floats:
+    """An environment's policy is known only by what it did. Elsewhere it may take any action."""
+    if source.act is None:
+        return np.ones(table.n_pairs)
+    seen = source.transitions()
+    taken = np.bincount(seen.pairs, seen.counts, source.state_ptr[-1])
+    counts = taken[source.state_ptr[table.pair_states] + table.pair_actions - source.actions.start]
+    return np.where(np.isin(table.pair_states, seen.states), counts, 1.0)
 
 
 def _acting(policy: Any) -> Callable[[Any], Any] | None:
@@ -139,24 +229,3 @@ def _acting(policy: Any) -> Callable[[Any], Any] | None:
         )
     act: Callable[[Any], Any] = policy if callable(policy) else policy.__getitem__
     return act
-
-
-def _of_runs(learners: list[Any]) -> tuple[Floats, Floats, Any, Any]:
-    values = np.array([np.where(x.visits > 0, x.values, math.nan) for x in learners])
-    runs = np.isfinite(values).sum(0)
-    mean = np.nansum(values, 0) / runs
-    return mean, np.sqrt(np.nansum((values - mean) ** 2, 0) / (runs * (runs - 1))), runs, 0.0
-
-
-def _of_returns(learner: Any, discount: float) -> tuple[Floats, Floats, Any, Any]:
-    """The error of a ratio of sums over episodes.
-
-    A rare return may not have come yet, so the variance also counts two at the far extreme.
-    """
-    total, squares, cross, counts, episodes, unseen = learner.sums
-    ((least, most), (worst, best)), n = learner.extremes, learner.visits
-    mean, far = total / n, np.maximum(best - learner.values, learner.values - worst)
-    spread = (squares - 2 * mean * cross + mean**2 * counts).clip(min=0) * episodes / (episodes - 1)
-    se = np.sqrt(spread + 2 * far**2 * counts / episodes) / n
-    rest = (max(most, 0) - min(least, 0)) / (1 - discount) if discount < 1 else math.inf
-    return learner.values, se, episodes, np.where(unseen > 0, rest * unseen / n, 0.0)

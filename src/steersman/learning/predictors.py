@@ -1,6 +1,7 @@
 """The rules that learn a policy's values (Sutton and Barto, sections 5.1 and 6.1)."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,16 +10,19 @@ from steersman.core.exploration import towards
 from steersman.core.jit import signed
 from steersman.core.schedules import Schedule
 from steersman.learning.control import bootstrapping_step
+from steersman.learning.horizons import Horizon
 from steersman.learning.sampling import draw
 from steersman.learning.sources import Learner
 
-NEGLIGIBLE = 1e-4  # a discount below which the rest of a return hardly counts
 
+class Predictor(Learner):
+    """Follows the policy whose probabilities are `weights`."""
 
-class _Predictor(Learner):
-    def __init__(self, state_ptr: Indices, discount: float, horizon: int, weights: Floats) -> None:
-        super().__init__(state_ptr, discount, horizon)
-        self.weights, self.state = weights, 0
+    def __init__(
+        self, state_ptr: Indices, discount: float, horizon: Horizon, weights: Floats
+    ) -> None:
+        super().__init__(state_ptr, discount, horizon.steps)
+        self.weights, self.state, self.shortest = weights, 0, horizon.shortest
         self.values, self.visits = np.zeros((2, len(state_ptr) - 1))
 
     def begin(self, state: int) -> int:
@@ -31,9 +35,27 @@ class _Predictor(Learner):
             return signed(first) + self.random_action(len(self.mask))
         return signed(first) + draw(self.weights[first : self.state_ptr[state + 1]], self.rng)
 
+    def leave(self, cut: bool) -> int:
+        """Ends the episode. Each cut halves a horizon that is too long to afford every time."""
+        if cut and self.step == self.horizon:
+            self.horizon = max(self.horizon // 2, self.shortest)
+        return -1
 
-class TemporalDifference(_Predictor):
-    stepping = Schedule()
+
+class TemporalDifference(Predictor):
+    """TD(0): V(s) ← V(s) + α (r + γ V(s') − V(s)). A `stepping` of 0 means the default."""
+
+    def __init__(
+        self,
+        state_ptr: Indices,
+        discount: float,
+        horizon: Horizon,
+        weights: Floats,
+        stepping: Schedule,
+        initial: Floats,
+    ) -> None:
+        super().__init__(state_ptr, discount, horizon, weights)
+        self.stepping, self.values = stepping, initial
 
     def observe(self, reward: float, state: int, ended: bool, cut: bool) -> int:
         s = self.state
@@ -41,60 +63,103 @@ class TemporalDifference(_Predictor):
         target = reward + (0.0 if ended else self.discount * self.values[state])
         self.values[s], self.visits[s] = towards(self.values[s], target, size), self.visits[s] + 1
         self.step += 1
-        return -1 if ended or cut else self.enter(state)
+        return self.leave(cut) if ended or cut else self.enter(state)
 
 
-class MonteCarlo(_Predictor):
-    """Returns within an episode are not independent, so the spread is that of whole episodes.
+class Returns(NamedTuple):
+    """By state, over the episodes that visit it. In each, n visits have the mean return g.
 
-    Only visits before step `window` count, so that a cut leaves little of their returns out.
+    The return of a cut episode ends with w·b: the estimate b of the last state, at the discount w.
     """
 
-    def prepare(self, every: bool) -> None:
-        lag = math.inf if self.discount else 0.0
-        if 0 < self.discount < 1:
-            lag = math.log(NEGLIGIBLE) / math.log(self.discount)
-        self.every, self.window = every, self.horizon - int(min(lag, self.horizon // 2))
-        self.path, self.rewards = np.zeros(self.horizon, np.int64), np.zeros(self.horizon)
-        # By state: this episode's Σ(G − origin) and its count n; then the sums over episodes.
-        self.own, self.sums = np.zeros((2, len(self.values))), np.zeros((6, len(self.values)))
-        self.origins = np.full(len(self.values), math.nan)
-        self.extremes = np.array([[math.inf, -math.inf]] * 2)
+    episodes: Floats
+    origin: Floats  # the first g, which is taken off the others so that their powers do not cancel
+    least: Floats
+    most: Floats
+    at_least: Floats  # how many g equal the least
+    at_most: Floats
+    zeros: Floats
+    cut_weight: Floats  # Σ w, over the visits
+    cut_weight_squared: Floats  # Σ (Σ w)², over the episodes
+    cut_estimate: Floats  # Σ w·b
+    powers: Floats  # [state, j − 1, k]: Σ nʲ (g − origin)ᵏ, for k ≤ j ≤ 3
+
+    @classmethod
+    def empty(cls, states: int) -> Returns:
+        columns = np.zeros((states, len(cls._fields) - 1)).T  # a state's numbers lie together
+        return cls._make([*columns, np.zeros((states, 3, 4))])
+
+
+class _Episode(NamedTuple):
+    states: Indices  # by step
+    rewards: Floats
+    sums: Floats  # [state, 3]: n, Σ G and Σ w
+
+
+class MonteCarlo(Predictor):
+    """The mean of the returns G from each state, at its first visit in an episode or at `every`.
+
+    Only visits in the first `window` of the horizon count, so that a cut hides little.
+    """
+
+    def __init__(
+        self, state_ptr: Indices, discount: float, horizon: Horizon, weights: Floats, every: bool
+    ) -> None:
+        super().__init__(state_ptr, discount, horizon, weights)
+        self.every, self.window = every, horizon.window / horizon.steps
+        # `live` does not copy tuples, so only the part of a long horizon that is used takes memory.
+        path = np.empty(horizon.steps, np.uint32), np.empty(horizon.steps)
+        self.current = _Episode(*path, np.zeros((len(self.values), 3)))
+        self.returns = Returns.empty(len(self.values))
 
     def observe(self, reward: float, state: int, ended: bool, cut: bool) -> int:
-        self.path[self.step], self.rewards[self.step] = self.state, reward
+        self.current.states[self.step], self.current.rewards[self.step] = self.state, reward
         self.step += 1
         if not (ended or cut):
             return self.enter(state)
-        gain, unseen = (0.0, 0.0) if ended else (self.values[state], 1.0)
+        last = 0.0 if ended else self.values[state]
+        counted = min(self.step, math.ceil(self.window * self.horizon))
+        self._sum_returns(counted, last, float(cut))
+        for t in range(counted):
+            if self.current.sums[self.current.states[t], 0]:
+                self._record(self.current.states[t], last)
+        return self.leave(cut)
+
+    def _sum_returns(self, counted: int, gain: float, weight: float) -> None:
+        """G ← r + γG, backwards, so that the first visit is the last to be written."""
+        states, rewards, sums = self.current
         for t in range(self.step - 1, -1, -1):
-            self._widen(0, self.rewards[t])
-            self.rewards[t] = gain = self.rewards[t] + self.discount * gain
-        counted = min(self.step, self.window)
-        for t in range(counted):
-            s = self.path[t]
-            if self.every or not self.own[1, s]:
-                self._count(s, self.rewards[t])
-                self.sums[5, s] += unseen and self.discount ** float(self.step - t)
-        for t in range(counted):
-            self._close(self.path[t])
-        return -1
+            gain, weight = rewards[t] + self.discount * gain, self.discount * weight
+            if t < counted:
+                for column, term in enumerate((1.0, gain, weight)):
+                    sums[states[t], column] = term + (sums[states[t], column] if self.every else 0)
 
-    def _count(self, s: int, gain: float) -> None:
-        self._widen(1, gain)
-        self.origins[s] = gain if math.isnan(self.origins[s]) else self.origins[s]
-        self.own[0, s] += gain - self.origins[s]
-        self.own[1, s] += 1
+    def _record(self, s: int, last: float) -> None:
+        returns, sums = self.returns, self.current.sums
+        n, gain, weight = sums[s, 0], sums[s, 1] / sums[s, 0], sums[s, 2]
+        sums[s, 0] = sums[s, 1] = sums[s, 2] = 0.0
+        self._count_extremes(s, gain)
+        x, powers = gain - returns.origin[s], returns.powers[s]
+        for j in range(3):
+            for k in range(j + 2):
+                powers[j, k] += n ** (j + 1) * x**k
+        returns.cut_weight[s] += weight
+        returns.cut_weight_squared[s] += weight * weight
+        returns.cut_estimate[s] += weight * last
+        self.visits[s], self.values[s] = (
+            powers[0, 0],
+            returns.origin[s] + powers[0, 1] / powers[0, 0],
+        )
 
-    def _close(self, s: int) -> None:
-        total, n = self.own[0, s], self.own[1, s]
-        if n:
-            for row, term in enumerate((total, total * total, total * n, n * n, 1.0)):
-                self.sums[row, s] += term
-            self.visits[s], self.own[0, s], self.own[1, s] = self.visits[s] + n, 0.0, 0.0
-            self.values[s] = self.origins[s] + self.sums[0, s] / self.visits[s]
-
-    def _widen(self, row: int, x: float) -> None:
-        """Row 0 has the least and the greatest reward, and row 1 those of the returns."""
-        self.extremes[row, 0] = min(self.extremes[row, 0], x)
-        self.extremes[row, 1] = max(self.extremes[row, 1], x)
+    def _count_extremes(self, s: int, gain: float) -> None:
+        returns = self.returns
+        if not returns.episodes[s]:
+            returns.origin[s] = returns.least[s] = returns.most[s] = gain
+        if gain < returns.least[s]:
+            returns.least[s], returns.at_least[s] = gain, 0.0
+        if gain > returns.most[s]:
+            returns.most[s], returns.at_most[s] = gain, 0.0
+        returns.episodes[s] += 1
+        returns.at_least[s] += gain == returns.least[s]
+        returns.at_most[s] += gain == returns.most[s]
+        returns.zeros[s] += gain == 0

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from steersman.core import checks
-from steersman.core.arrays import Floats, frozen
+from steersman.core.arrays import Floats, Mask, frozen
 from steersman.core.compiled import Compiled
 from steersman.core.errors import InputError
 from steersman.core.jit import inline, signed
@@ -18,10 +18,13 @@ MAX_WEIGHTS = 200_000_000  # steps × pairs, of a policy that depends on the ste
 
 
 class Simulator(Compiled):
-    def __init__(self, model: Model) -> None:
+    """Episodes end in `terminal`, which by default has the model's terminal states."""
+
+    def __init__(self, model: Model, terminal: Mask | None = None) -> None:
         self.dynamics = model.dynamics
+        self.terminal = frozen(model.is_terminal if terminal is None else terminal)
         self.starts = frozen(np.cumsum(model.start))
-        self.rng = Random()
+        self.rng, self.outcome = Random(), 0  # which of its pair's was drawn last
 
     def begin(self) -> int:
         return int(np.searchsorted(self.starts, self.rng.random() * self.starts[-1], side="right"))
@@ -30,12 +33,13 @@ class Simulator(Compiled):
         """A draw from p(s', r | s, a)."""
         rows, row = self.dynamics.rows, self.dynamics.row_of[pair]
         chances = rows.probabilities[rows.begin[row] : rows.end[row]]
-        k = signed(rows.begin[row]) + draw(chances, self.rng)
+        self.outcome = draw(chances, self.rng)
+        k = signed(rows.begin[row]) + self.outcome
         reward = rows.rewards[k] if len(rows.rewards) else self.dynamics.rewards[pair]
         return signed(rows.successors[k]), reward
 
     def ends(self, state: int) -> bool:
-        return bool(self.dynamics.state_ptr[state] == self.dynamics.state_ptr[state + 1])
+        return bool(self.terminal[state])
 
     def act(self, weights: Floats, state: int, step: int) -> int:
         """A pair, by the chances in `weights`, which has a row for each step or for all."""

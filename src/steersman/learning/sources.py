@@ -5,6 +5,7 @@ learns from a step and returns the next pair. Both sources call just those.
 """
 
 import math
+from array import array
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import compress, product
@@ -21,6 +22,7 @@ from steersman.core.streams import Random
 from steersman.core.threads import even_shares, in_parallel
 from steersman.learning.masks import ActionMasks
 from steersman.learning.sampling import Simulator
+from steersman.learning.transitions import ENDED, OutcomeCounts, Transitions
 from steersman.models.base import Model
 from steersman.models.names import Names
 lazy from steersman.formats.gym import known_masks, made, read_environment
@@ -61,37 +63,57 @@ class Episodes(NamedTuple):
 
 
 class ModelSource:
-    def __init__(self, model: Model) -> None:
+    """Episodes end in `terminal`, by default the model's. If `counting`, it keeps transitions."""
+
+    step_budget = 500_000_000  # about 20 seconds
+    time_limit = math.inf
+
+    def __init__(self, model: Model, terminal: Mask | None = None, counting: bool = False) -> None:
         self.model: Model | None = model
-        self.states = model.states
+        self.states, self.n_states = model.states, model.n_states
         self.state_ptr = model.dynamics.state_ptr
-        self._simulator = Simulator(model)
+        self._simulator = Simulator(model, terminal)
+        self.is_terminal = self._simulator.terminal
+        self.is_endless = not self.is_terminal.any()
+        self._drawn = OutcomeCounts.empty(
+            model.dynamics.lengths() if counting else np.zeros(0, int)
+        )
 
     def teach(
         self, learners: Sequence[Learner], seed: int, out: Episodes, progress: Progress
     ) -> None:
         simulators, total = [live(self._simulator)[0] for _ in learners], out.rewards.shape[1]
-        horizon, shares = read(learners[0].horizon), even_shares(len(learners), 10**9)
-        batch = max(STEPS_AT_ONCE // (horizon * len(learners)), 1)
+        done, steps = [0] * len(learners), STEPS_AT_ONCE // len(learners)
 
-        def teach(episodes: slice, start: int, stop: int) -> None:
+        def teach(start: int, stop: int) -> None:
             for run in range(start, stop):
-                parts = out.rewards[run, episodes], out.cut_off[run, episodes]
-                _teach(learners[run], simulators[run], *parts)
+                left = out.rewards[run, done[run] :], out.cut_off[run, done[run] :]
+                done[run] += _teach(learners[run], simulators[run], steps, *left, self._drawn)
 
         for run, (learner, simulator) in enumerate(zip(learners, simulators, strict=True)):
             _seed(learner.rng, seed, 2 * run)
             _seed(simulator.rng, seed, 2 * run + 1)
-        for done in range(0, total, batch):
-            progress.bar(done, total, "episodes")
-            in_parallel(teach, shares, slice(done, done + batch))
+        while min(done) < total:
+            progress.bar(min(done), total, "episodes")
+            in_parallel(teach, even_shares(len(learners), 10**9))
+
+    def transitions(self) -> Transitions:
+        """Those of a single run."""
+        return self._drawn.transitions(self._simulator.dynamics, self.is_terminal)
 
 
 class GymSource:
     """Every possible observation is a state, and has every action that its mask allows."""
 
-    def __init__(self, env: Any, act: Callable[[Any], Any] | None = None) -> None:
+    step_budget = 20_000_000  # a few minutes
+    is_endless = False  # as far as is known
+
+    def __init__(
+        self, env: Any, act: Callable[[Any], Any] | None = None, counting: bool = False
+    ) -> None:
         self.env, self.act = env, act
+        self.time_limit = getattr(getattr(env, "spec", None), "max_episode_steps", None) or math.inf
+        self._steps = array("d") if counting else None
         self._ranges = _ranges(env.observation_space)
         self.actions, *others = _ranges(env.action_space)
         n = math.prod(map(len, self._ranges))
@@ -100,6 +122,7 @@ class GymSource:
                 f"the environment needs one Discrete action, and at most {MAX_PAIRS:,} pairs"
             )
         self.state_ptr = as_indices(np.arange(n + 1) * len(self.actions))
+        self.n_states, self.is_terminal = n, np.zeros(n, np.bool_)
         self._masks, self._starts = ActionMasks(n, len(self.actions)), np.zeros(n + 1)
 
     @cached_property
@@ -140,6 +163,10 @@ class GymSource:
                 progress.bar(run * out.rewards.shape[1] + episode, out.rewards.size, "episodes")
                 out.rewards[run, episode], out.cut_off[run, episode] = self._episode(learner)
 
+    def transitions(self) -> Transitions:
+        """Those of a single run."""
+        return Transitions.of_steps(np.array(self._steps).reshape(-1, 4))
+
     def _episode(self, learner: Learner) -> tuple[float, bool]:
         (observation, info), total, cut = self.env.reset(), 0.0, False
         state = self._number(observation)
@@ -151,11 +178,17 @@ class GymSource:
             observation, reward, ended, truncated, info = self.env.step(action)
             if not math.isfinite(reward := float(reward)):
                 raise InputError(f"the environment paid {reward}")
-            state, left = 0 if ended else self._number(observation), left - 1
+            before, state, left = state, 0 if ended else self._number(observation), left - 1
             ended = bool(ended) or not self._enter(learner, state, info)
+            self._record(before, action, ENDED if ended else state, reward)
             total, cut = total + reward, not ended and bool(truncated or not left)
             pair = _observe(learner, reward, state, ended, cut)
         return total, cut
+
+    def _record(self, state: int, action: Any, successor: int, reward: float) -> None:
+        if self._steps is not None:
+            pair = state * len(self.actions) + int(action) - self.actions.start
+            self._steps.extend((state, pair, successor, reward))
 
     def _enter(self, learner: Any, state: int, info: Any) -> bool:
         """Gives the learner the state's mask. Returns False if no action is available."""
@@ -235,14 +268,27 @@ def _observe(learner: Learner, reward: float, state: int, ended: bool, cut: bool
 
 
 @kernel
-def _teach(learner: Learner, simulator: Simulator, rewards: Floats, cut_off: Mask) -> None:
+def _teach(
+    learner: Learner,
+    simulator: Simulator,
+    steps: int,
+    rewards: Floats,
+    cut_off: Mask,
+    drawn: OutcomeCounts,
+) -> int:
+    """Whole episodes, until they have taken over so many steps. Returns how many."""
     for episode in range(len(rewards)):
         state, total, cut = simulator.begin(), 0.0, False
         ended = simulator.ends(state)
         pair = -1 if ended else learner.begin(state)
         while not (ended or cut):
             state, reward = simulator.step(pair)
-            ended = simulator.ends(state)
+            if len(drawn.counts):
+                drawn.counts[drawn.offsets[pair] + simulator.outcome] += 1
+            ended, steps = simulator.ends(state), steps - 1
             total, cut = total + reward, not ended and learner.step + 1 == learner.horizon
             pair = learner.observe(reward, state, ended, cut)
         rewards[episode], cut_off[episode] = total, cut
+        if steps < 0:
+            return episode + 1
+    return len(rewards)
