@@ -18,13 +18,19 @@ from steersman.learning.sampling import draw
 from steersman.learning.sources import Learner
 
 MEMORY = 100.0  # the largest m in the default step size
-RECENCY = 6  # Monte Carlo weighs a return by this power of its episode's number
+RECENCY = 6.0  # Monte Carlo weighs a return by this power of its episode's number, at most
+LENGTHS = 100  # about so many recent episodes make up the mean length
+
+
+def memory_at(discount: float) -> float:
+    """The m of the default step size: twice the effective horizon 1/(1 − γ)."""
+    return 1 / max((1 - discount) / 2, 1 / MEMORY)
 
 
 @inline
-def bootstrapping_step(discount: float, visits: float) -> float:
-    """m / (m + n), with m = 2/(1 − γ). With 1/n, a target that rests on q converges very slowly."""
-    return 1 / (1 + visits * max((1 - discount) / 2, 1 / MEMORY))
+def bootstrapping_step(memory: float, visits: float) -> float:
+    """m / (m + n). With 1/n, a target that rests on q converges very slowly."""
+    return memory / (memory + visits)
 
 
 class Control(Learner):
@@ -46,11 +52,15 @@ class Control(Learner):
         self.q = np.zeros(len(self.visits) + len(self.mask))  # with room for one masked state
         self.chances, self.pair = np.zeros(np.diff(state_ptr).max()), 0
         self.exploration, self.size = 0.0, 0.0  # of this episode
+        self.memory, self.length = memory_at(discount), MEMORY
 
     def default_step(self, pair: int) -> float:
-        return bootstrapping_step(self.discount, self.visits[pair])
+        return bootstrapping_step(self.memory, self.visits[pair])
 
     def begin(self, state: int) -> int:
+        if self.discount == 1 and self.episode:  # the effective horizon is an episode's length
+            self.length = towards(self.length, self.step, 1 / min(self.episode, LENGTHS))
+            self.memory = min(self.length, MEMORY)
         self.episode, self.step = self.episode + 1, 0
         self.exploration = self.exploring.at(self.episode)
         self.size = self.stepping.at(self.episode)
@@ -116,6 +126,34 @@ class QLearning(Control):
         return best
 
 
+class DoubleQLearning(Control):
+    """r + γ q₂(s', argmax q₁(s', ·)) for q₁, and the reverse (section 6.7).
+
+    A maximum of noisy estimates is too high. With no discount, that bias builds up around every
+    cycle that costs nothing, until q is meaningless. Here q₁ and q₂ are `q` ± `gap`.
+    """
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.gap, self.side = np.zeros(len(self.q)), 1.0  # the side that is to be updated
+
+    def ahead(self, state: int) -> float:
+        q, gap = self.q[self.options(state)], self.gap[self.of(state)]
+        best, value = -np.inf, 0.0
+        for a in range(len(q)):
+            if q[a] + self.side * gap[a] > best:
+                best, value = q[a] + self.side * gap[a], q[a] - self.side * gap[a]
+        return value
+
+    def update(self, pair: int, target: float) -> None:
+        size = bootstrapping_step(self.memory, self.visits[pair] // 2)
+        change = size * (target - self.q[pair] - self.side * self.gap[pair])
+        self.q[pair] += change / 2
+        self.gap[pair] += self.side * change / 2
+        self.visits[pair] += 1
+        self.side = 1.0 if self.rng.random() < 0.5 else -1.0
+
+
 class ExpectedSarsa(Control):
     """r + γ Σ π(a' | s') q(s', a')."""
 
@@ -140,14 +178,13 @@ class MonteCarlo(Control):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.pairs, self.rewards = np.zeros(self.horizon, np.int64), np.zeros(self.horizon)
-        self.weights = np.zeros(len(self.q))
+        self.weights, self.weight = np.zeros(len(self.q)), 1.0  # by pair; and of this episode
 
     def default_step(self, pair: int) -> float:
         """A weighted mean. Old returns are those of a worse policy, and in a plain mean they would
         hold down the actions that are now seldom tried."""
-        weight = float(self.episode) ** RECENCY
-        self.weights[pair] += weight
-        return float(weight / self.weights[pair])
+        self.weights[pair] += self.weight
+        return float(self.weight / self.weights[pair])
 
     def observe(self, reward: float, state: int, ended: bool, cut: bool) -> int:
         self.pairs[self.step], self.rewards[self.step] = self.pair, self.sign * reward
@@ -157,6 +194,8 @@ class MonteCarlo(Control):
             for t in range(self.step - 1, -1, -1):
                 gain = self.rewards[t] + self.discount * gain
                 self.update(self.pairs[t], gain)
+            # Short episodes take few rounds of improvement, so their old returns stay of use.
+            self.weight *= (1 + 1 / self.episode) ** min(self.length / 2, RECENCY)
         self.pair = -1 if ended or cut else self.choose(state)
         return self.pair
 

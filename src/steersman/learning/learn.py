@@ -11,7 +11,7 @@ from steersman.core.errors import InputError
 from steersman.core.progress import Progress
 from steersman.core.schedules import LinearDecay, Scheduled, check_schedule, schedule
 from steersman.core.streams import checked_seed
-from steersman.learning.control import RULES
+from steersman.learning.control import RULES, DoubleQLearning
 from steersman.learning.horizons import checked_horizon
 from steersman.learning.learnt import Learnt
 from steersman.learning.sources import (
@@ -52,11 +52,13 @@ def learn(
         method: "monte-carlo", "sarsa", "expected-sarsa" or "q-learning".
         discount: γ, from 0 to 1.
         episodes: How many to learn from: 100,000, or 30,000 in an environment, which is slower.
+            At discount 1 that is 50,000, and with over 10 actions both grow, up to 25 times.
         horizon: Where to cut an episode off: 1,000 steps, or 100 if the model has no end.
         epsilon: The chance to explore: a number, or a schedule over the episodes. By default it
             falls from 0.3 to 0.05.
         temperature: Explore by the softmax of q instead.
-        step: The step size, or a schedule. By default it falls with the visits to each pair.
+        step: The step size, or a schedule. By default it falls with the visits to each pair,
+            and Q-learning at discount 1 is then double.
         runs: Learn so many times, from different seeds, to see how much luck matters.
         seed: One seed gives one result, on any number of threads.
         minimize: Treat rewards as costs. By default, only if the table called them costs.
@@ -64,21 +66,20 @@ def learn(
         progress: As for `solve`.
     """
     name = checks.one_of("method", method, RULES)
+    gamma, seed = checks.fraction("discount", discount), checked_seed(seed)
     if is_environment(source):
-        origin: Source = GymSource(environment(source))
+        origin: Source = GymSource(environment(source), counting=gamma == 1)
         sign = -1.0 if minimize else 1.0
     elif isinstance(arguments.a_model(source), MDP):
-        origin = ModelSource(source.with_reward(reward))
+        origin = ModelSource(source.with_reward(reward), counting=gamma == 1)
         sign = arguments.direction(source, minimize)
     else:
         raise InputError("an MRP has no actions to learn; `predict` learns its values")
-    gamma, seed = checks.fraction("discount", discount), checked_seed(seed)
-    usual = 30_000 if isinstance(origin, GymSource) else 100_000
     horizon = checked_horizon(origin, horizon)
-    out = room(origin, usual if episodes is None else episodes, runs, horizon)
+    out = room(origin, _usual_episodes(origin, gamma) if episodes is None else episodes, runs, horizon)
     if epsilon is not None and temperature is not None:
         raise InputError("give epsilon= or temperature=, not both")
-    exploring = LinearDecay(0.3, 0.05) if epsilon is None else epsilon
+    exploring = _usual_epsilon(origin, gamma) if epsilon is None else epsilon
     check_schedule("epsilon", exploring, checks.fraction)
     for what, given, check in (
         ("temperature", temperature, checks.positive),
@@ -88,7 +89,9 @@ def learn(
             check_schedule(what, given, check)
     softly, episodes = temperature is not None, out.rewards.shape[1]
     schedules = schedule(temperature or exploring, episodes), schedule(step or 0.0, episodes)
-    first = RULES[name](origin.state_ptr, gamma, horizon, sign, schedules[0], softly, schedules[1])
+    doubled = name == "q-learning" and gamma == 1 and step is None
+    rule = DoubleQLearning if doubled else RULES[name]
+    first = rule(origin.state_ptr, gamma, horizon, sign, schedules[0], softly, schedules[1])
     learners = [live(first)[0] for _ in out.rewards]
     with Progress(progress) as shown:
         origin.teach(learners, seed, out, shown)
@@ -96,7 +99,28 @@ def learn(
     if not np.isfinite(q).all():
         raise InputError("q has overflowed; the step must stay from 0 to 1")
     visits = np.array([x.visits for x in learners])
-    return Learnt(origin, name, gamma, sign < 0, frozen(q), frozen(visits.astype(np.int64)), out)
+    tables = frozen(q), frozen(visits.astype(np.int64))
+    return Learnt(origin, name, gamma, sign < 0, *tables, out, origin.transitions)
+
+
+def _usual_episodes(source: Source, discount: float) -> int:
+    slow = isinstance(source, GymSource)
+    if discount < 1:
+        return 30_000 if slow else 100_000
+    return round((50_000 if slow else 100_000) * _crowding(source) ** 2)
+
+
+def _usual_epsilon(source: Source, discount: float) -> LinearDecay:
+    return LinearDecay(min(0.3 * _crowding(source), 0.6) if discount == 1 else 0.3, 0.05)
+
+
+def _crowding(source: Source) -> float:
+    """The most actions of a state, in tens, from 1 to 5.
+
+    With no discount to part them, many actions are close in value, and each needs more tries.
+    """
+    actions = int(np.diff(source.state_ptr).max())
+    return 1.0 if source.is_endless else min(max(actions / 10, 1.0), 5.0)
 
 
 def room(source: Source, episodes: int, runs: int, horizon: int) -> Episodes:

@@ -12,8 +12,11 @@ lazy from matplotlib.axes import Axes
 
 from steersman.core.arrays import Floats, Integers, owners
 from steersman.core.estimates import Estimate
+from steersman.core.intervals import Sample
 from steersman.core.shown import Shown
+from steersman.learning.arrival import arriving
 from steersman.learning.sources import Episodes, GymSource, Source
+from steersman.learning.transitions import Transitions
 from steersman.models.model import MDP
 from steersman.models.policy import Policy
 from steersman.planning.solution import Solution
@@ -33,6 +36,7 @@ class Learnt(Shown):
     _q: Floats
     _visits: Integers
     _episodes: Episodes
+    _transitions: list[Transitions]  # kept only at discount 1
 
     @property
     def q(self) -> Floats:
@@ -73,28 +77,36 @@ class Learnt(Shown):
     @cached_property
     def runs(self) -> list[Learnt]:
         """Each run by itself."""
-        (rewards, cut), rows = self._episodes, (slice(i, i + 1) for i in range(len(self._q)))
-        return [
-            replace(
-                self, _q=self._q[i], _visits=self._visits[i], _episodes=Episodes(rewards[i], cut[i])
-            )
-            for i in rows
-        ]
+        return [self._only(slice(run, run + 1)) for run in range(len(self._q))]
+
+    def _only(self, runs: slice) -> Learnt:
+        return replace(
+            self,
+            _q=self._q[runs],
+            _visits=self._visits[runs],
+            _episodes=Episodes._make(part[runs] for part in self._episodes),
+            _transitions=self._transitions[runs],
+        )
 
     @cached_property
     def greedy_pairs(self) -> Integers:
-        """For each state that has any available, the pair with the best q among those tried."""
-        q, ptr = self.q if self.minimize else -self.q, self.source.state_ptr
-        barred = np.zeros(len(q), np.bool_)
+        """For each state that has any available, the pair that `policy` takes."""
+        sign, ptr = -1 if self.minimize else 1, self.source.state_ptr
+        q, barred = sign * self.q, np.zeros(len(self.q), np.bool_)
         if isinstance(self.source, GymSource):
             barred = ~self.source.available.ravel()
-        best_first = np.lexsort((np.where(self.visits > 0, q, math.inf), barred, owners(ptr)))
-        best = best_first[np.unique(ptr)[:-1]]
-        return best[~barred[best]]
+        best_first = np.lexsort((np.where(self.visits > 0, -q, math.inf), barred, owners(ptr)))
+        best, acts = np.full(len(ptr) - 1, -1), np.diff(ptr) > 0
+        best[acts] = best_first[ptr[:-1][acts]]
+        if self._transitions:
+            seen = self._transitions[0]
+            gains = seen._replace(rewards=sign * seen.rewards)
+            best = arriving(best, q, gains.only(~barred[seen.pairs]))
+        return best[acts][~barred[best[acts]]]
 
     @cached_property
     def policy(self) -> Mapping[Any, Any]:
-        """Greedy in q. `evaluate` takes it."""
+        """Greedy in q, and at discount 1 out of any cycle that is not worth staying in."""
         source, best = self.source, self.greedy_pairs
         if isinstance(source, GymSource):
             pairs = (divmod(pair, len(source.actions)) for pair in best.tolist())
@@ -115,10 +127,17 @@ class Learnt(Shown):
 
     @cached_property
     def mean_loss(self) -> Estimate | None:
-        """Over the runs."""
-        losses = [run._loss_against(self.optimum) for run in self.runs]
+        """Over the runs, with a 95% interval that allows for a run as bad as the worst policy."""
+        if (best := self.optimum) is None:
+            return None
+        losses = np.array([run._loss_against(best) for run in self.runs])
+        worst = solve(best.model, self.discount, minimize=not self.minimize).start_value
+        limits = 0.0, max(losses.max(), abs(best.start_value - worst))
         with np.errstate(invalid="ignore"):
-            return None if self.optimum is None else Estimate.of_mean(np.array(losses))
+            found = Estimate.of_mean(losses, limits)
+            if len(losses) > 1:  # where the worst is infinite, a few runs cannot bound the mean
+                found = found._replace(high=float(Sample.of(losses).interval(limits)[1]))
+        return found
 
     def _loss_against(self, best: Solution | None) -> float | None:
         if best is None:

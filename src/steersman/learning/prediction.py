@@ -190,11 +190,11 @@ def _intervals(
     source: Source, learner: Predictor, values: Floats, discount: float, model: RewardLimits | None
 ) -> tuple[Floats, Floats, Floats]:
     """Of the visited states. Each holds its estimate, however biased that is."""
-    limits = model.values if model else observed_limits(source.transitions(), discount)
+    limits = model.values if model else observed_limits(source.transitions[0], discount)
     if isinstance(learner, MonteCarlo):
         low, high, se = return_intervals(learner.returns, values, model, limits)
     else:
-        low, high, se = batch_intervals(source.transitions(), values, discount, model, limits)
+        low, high, se = batch_intervals(source.transitions[0], values, discount, model, limits)
     if model:
         low, high = np.fmax(low, limits[0]), np.fmin(high, limits[1])
     estimates = values[~np.isnan(values)]
@@ -214,7 +214,7 @@ def _weights_in(table: MDP, source: GymSource) -> Floats:
     """An environment's policy is known only by what it did. Elsewhere it may take any action."""
     if source.act is None:
         return np.ones(table.n_pairs)
-    seen = source.transitions()
+    seen = source.transitions[0]
     taken = np.bincount(seen.pairs, seen.counts, source.state_ptr[-1])
     counts = taken[source.state_ptr[table.pair_states] + table.pair_actions - source.actions.start]
     return np.where(np.isin(table.pair_states, seen.states), counts, 1.0)

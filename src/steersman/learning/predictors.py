@@ -9,7 +9,7 @@ from steersman.core.arrays import Floats, Indices
 from steersman.core.exploration import towards
 from steersman.core.jit import signed
 from steersman.core.schedules import Schedule
-from steersman.learning.control import bootstrapping_step
+from steersman.learning.control import bootstrapping_step, memory_at
 from steersman.learning.horizons import Horizon
 from steersman.learning.sampling import draw
 from steersman.learning.sources import Learner
@@ -55,11 +55,11 @@ class TemporalDifference(Predictor):
         initial: Floats,
     ) -> None:
         super().__init__(state_ptr, discount, horizon, weights)
-        self.stepping, self.values = stepping, initial
+        self.stepping, self.values, self.memory = stepping, initial, memory_at(discount)
 
     def observe(self, reward: float, state: int, ended: bool, cut: bool) -> int:
         s = self.state
-        size = self.stepping.at(self.episode) or bootstrapping_step(self.discount, self.visits[s])
+        size = self.stepping.at(self.episode) or bootstrapping_step(self.memory, self.visits[s])
         target = reward + (0.0 if ended else self.discount * self.values[state])
         self.values[s], self.visits[s] = towards(self.values[s], target, size), self.visits[s] + 1
         self.step += 1

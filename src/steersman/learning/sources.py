@@ -1,7 +1,8 @@
 """Where a learner's episodes come from: one of our models, compiled, or a Gymnasium environment.
 
 A learner has `begin(state)`, which returns a pair, and `observe(reward, state, ended, cut)`, which
-learns from a step and returns the next pair. Both sources call just those.
+learns from a step and returns the next pair. Both sources call just those. A source that is
+`counting` keeps the `transitions` of each run.
 """
 
 import math
@@ -63,7 +64,7 @@ class Episodes(NamedTuple):
 
 
 class ModelSource:
-    """Episodes end in `terminal`, by default the model's. If `counting`, it keeps transitions."""
+    """Episodes end in `terminal`, by default the model's."""
 
     step_budget = 500_000_000  # about 20 seconds
     time_limit = math.inf
@@ -75,20 +76,20 @@ class ModelSource:
         self._simulator = Simulator(model, terminal)
         self.is_terminal = self._simulator.terminal
         self.is_endless = not self.is_terminal.any()
-        self._drawn = OutcomeCounts.empty(
-            model.dynamics.lengths() if counting else np.zeros(0, int)
-        )
+        self._counted = model.dynamics if counting else None
+        self.transitions: list[Transitions] = []
 
     def teach(
         self, learners: Sequence[Learner], seed: int, out: Episodes, progress: Progress
     ) -> None:
         simulators, total = [live(self._simulator)[0] for _ in learners], out.rewards.shape[1]
         done, steps = [0] * len(learners), STEPS_AT_ONCE // len(learners)
+        drawn = [OutcomeCounts.empty(self._counted) for _ in learners]
 
         def teach(start: int, stop: int) -> None:
             for run in range(start, stop):
                 left = out.rewards[run, done[run] :], out.cut_off[run, done[run] :]
-                done[run] += _teach(learners[run], simulators[run], steps, *left, self._drawn)
+                done[run] += _teach(learners[run], simulators[run], steps, *left, drawn[run])
 
         for run, (learner, simulator) in enumerate(zip(learners, simulators, strict=True)):
             _seed(learner.rng, seed, 2 * run)
@@ -96,10 +97,8 @@ class ModelSource:
         while min(done) < total:
             progress.bar(min(done), total, "episodes")
             in_parallel(teach, even_shares(len(learners), 10**9))
-
-    def transitions(self) -> Transitions:
-        """Those of a single run."""
-        return self._drawn.transitions(self._simulator.dynamics, self.is_terminal)
+        if self._counted:
+            self.transitions = [run.transitions(self._counted, self.is_terminal) for run in drawn]
 
 
 class GymSource:
@@ -113,7 +112,8 @@ class GymSource:
     ) -> None:
         self.env, self.act = env, act
         self.time_limit = getattr(getattr(env, "spec", None), "max_episode_steps", None) or math.inf
-        self._steps = array("d") if counting else None
+        self._counting, self._steps = counting, array("d")
+        self.transitions: list[Transitions] = []
         self._ranges = _ranges(env.observation_space)
         self.actions, *others = _ranges(env.action_space)
         n = math.prod(map(len, self._ranges))
@@ -162,10 +162,9 @@ class GymSource:
             for episode in range(out.rewards.shape[1]):
                 progress.bar(run * out.rewards.shape[1] + episode, out.rewards.size, "episodes")
                 out.rewards[run, episode], out.cut_off[run, episode] = self._episode(learner)
-
-    def transitions(self) -> Transitions:
-        """Those of a single run."""
-        return Transitions.of_steps(np.array(self._steps).reshape(-1, 4))
+            if self._counting:
+                self.transitions.append(Transitions.of_steps(np.reshape(self._steps, (-1, 4))))
+                self._steps = array("d")
 
     def _episode(self, learner: Learner) -> tuple[float, bool]:
         (observation, info), total, cut = self.env.reset(), 0.0, False
@@ -186,7 +185,7 @@ class GymSource:
         return total, cut
 
     def _record(self, state: int, action: Any, successor: int, reward: float) -> None:
-        if self._steps is not None:
+        if self._counting:
             pair = state * len(self.actions) + int(action) - self.actions.start
             self._steps.extend((state, pair, successor, reward))
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steersman.core.arrays import Floats, Integers, owners
+from steersman.core.arrays import Floats, Integers, Mask, owners
 from steersman.models.dynamics import Dynamics
 
 ENDED = -1  # as a next state
@@ -27,6 +27,9 @@ class Transitions(NamedTuple):
         states, pairs, successors = steps[firsts, :3].T.astype(np.int64)
         return cls(states, pairs, successors, steps[firsts, 3], np.diff(firsts, append=len(steps)))
 
+    def only(self, rows: Mask) -> Transitions:
+        return self._make(column[rows] for column in self)
+
 
 class OutcomeCounts(NamedTuple):
     """How often each outcome of a model was drawn: the k-th of a pair at offsets[pair] + k."""
@@ -35,11 +38,13 @@ class OutcomeCounts(NamedTuple):
     counts: Integers
 
     @classmethod
-    def empty(cls, lengths: Integers) -> OutcomeCounts:
+    def empty(cls, model: Dynamics | None) -> OutcomeCounts:
+        """With no model, it counts nothing."""
+        lengths = np.zeros(0, np.uint32) if model is None else model.lengths()
         offsets = np.append(0, np.cumsum(lengths, dtype=np.int64))
         return cls(offsets, np.zeros(offsets[-1], np.int64))
 
-    def transitions(self, model: Dynamics, is_terminal: np.ndarray) -> Transitions:
+    def transitions(self, model: Dynamics, is_terminal: Mask) -> Transitions:
         drawn, rows = np.flatnonzero(self.counts), model.rows
         pairs = np.searchsorted(self.offsets, drawn, side="right") - 1
         outcomes = rows.begin[model.row_of[pairs]] + drawn - self.offsets[pairs]
