@@ -131,6 +131,10 @@ def learn(
     epsilon: Scheduled = None,
     temperature: Scheduled = None,
     step: Scheduled = None,
+    initial: Annotated[
+        str | None,
+        Option(help="For td, the values at the start: a number, or a table of state and value."),
+    ] = None,
     runs: Annotated[int | None, Option(help="Learn so many times, from different seeds.")] = None,
     seed: Seed = 0,
     minimize: Minimize = None,
@@ -141,7 +145,8 @@ def learn(
     **flags: Any,
 ) -> None:
     """Learn a policy, or the values of one, from episodes alone."""
-    outputs = Outputs({"model": model, "policy": policy, "start": flags["start"]}, out, plot)
+    inputs = {"model": model, "policy": policy, "start": flags["start"], "initial": initial}
+    outputs = Outputs(inputs, out, plot)
     changed = given(flags, reading).keys() - {"encoding"}
     source = model if model.startswith("gym:") and not changed else load(model, flags)
     texts = {"epsilon": epsilon, "temperature": temperature, "step": step}
@@ -157,12 +162,16 @@ def learn(
     if method.lower() in METHODS:
         for name in own.keys() - {"step", "episodes"}:
             raise InputError(f"--{name} is for learning a policy, not the values of one")
+        if initial is not None:
+            own["initial"] = _number_or_path(initial, flags["encoding"])
         result = st.predict(
             source, encoded(policy or "uniform", flags["encoding"]), method, **common, **own
         )
         facts = {"method": result.method, "cut_off": result.cut_off}
     elif policy:
         raise InputError(f"--policy is for the methods {', '.join(METHODS)}")
+    elif initial is not None:
+        raise InputError("--initial is for the method td")
     else:
         result = st.learn(source, method, **common, **own)
         facts = {"method": result.method, "loss": result.loss, "curve": result.curve.tolist()}
@@ -171,3 +180,10 @@ def learn(
     outputs.table(lambda: frame, as_json)
     outputs.show(result)
     outputs.tell(as_json() if json else result)
+
+
+def _number_or_path(text: str, encoding: str | None) -> Any:
+    try:
+        return float(text)
+    except ValueError:
+        return encoded(text, encoding)

@@ -19,6 +19,7 @@ from steersman.learning.sources import Learner
 
 MEMORY = 100.0  # the largest m in the default step size
 RECENCY = 6.0  # Monte Carlo weighs a return by this power of its episode's number, at most
+CYCLE_DECAY = 5.0  # over a whole run, the q of a free cycle may fall by so many factors of e
 LENGTHS = 100  # about so many recent episodes make up the mean length
 
 
@@ -136,6 +137,10 @@ class DoubleQLearning(Control):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.gap, self.side = np.zeros(len(self.q)), 1.0  # the side that is to be updated
+        self.last_episode = np.zeros(len(self.state_ptr) - 1, np.int64)  # to enter each state
+
+    def default_step(self, pair: int) -> float:
+        return bootstrapping_step(self.memory, self.visits[pair] // 2)
 
     def ahead(self, state: int) -> float:
         q, gap = self.q[self.options(state)], self.gap[self.of(state)]
@@ -143,11 +148,15 @@ class DoubleQLearning(Control):
         for a in range(len(q)):
             if q[a] + self.side * gap[a] > best:
                 best, value = q[a] + self.side * gap[a], q[a] - self.side * gap[a]
+        if self.last_episode[state] == self.episode and value > 0:
+            # A free cycle would keep for ever any q that early luck gave it. So a step that closes
+            # a cycle has a discount, which tends to 1 with the visits.
+            value *= 1 - CYCLE_DECAY / (CYCLE_DECAY + self.memory + self.visits[self.pair] / 2)
+        self.last_episode[state] = self.episode
         return value
 
     def update(self, pair: int, target: float) -> None:
-        size = bootstrapping_step(self.memory, self.visits[pair] // 2)
-        change = size * (target - self.q[pair] - self.side * self.gap[pair])
+        change = self.default_step(pair) * (target - self.q[pair] - self.side * self.gap[pair])
         self.q[pair] += change / 2
         self.gap[pair] += self.side * change / 2
         self.visits[pair] += 1

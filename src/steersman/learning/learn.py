@@ -49,21 +49,29 @@ def learn(
     Args:
         source: An MDP, or a Gymnasium environment with Discrete or Tuple observations. Only the
             actions in its `info["action_mask"]`, if it gives one, are taken.
-        method: "monte-carlo", "sarsa", "expected-sarsa" or "q-learning".
+        method: "monte-carlo", "sarsa", "expected-sarsa" or "q-learning". At discount 1, with no
+            `epsilon`, `temperature` or `step`, the last is double Q-learning.
         discount: γ, from 0 to 1.
         episodes: How many to learn from: 100,000, or 30,000 in an environment, which is slower.
-            At discount 1 that is 50,000, and with over 10 actions both grow, up to 25 times.
+            At discount 1 the latter is 50,000, and with over 10 actions both grow, up to 25 times.
         horizon: Where to cut an episode off: 1,000 steps, or 100 if the model has no end.
         epsilon: The chance to explore: a number, or a schedule over the episodes. By default it
-            falls from 0.3 to 0.05.
+            falls from 0.3 to 0.05; at discount 1 with over 10 actions, from up to 0.6.
         temperature: Explore by the softmax of q instead.
-        step: The step size, or a schedule. By default it falls with the visits to each pair,
-            and Q-learning at discount 1 is then double.
+        step: The step size, or a schedule. By default it falls with the visits to each pair.
         runs: Learn so many times, from different seeds, to see how much luck matters.
         seed: One seed gives one result, on any number of threads.
         minimize: Treat rewards as costs. By default, only if the table called them costs.
         reward: Which of a model's named rewards to use.
         progress: As for `solve`.
+
+    Returns:
+        q, its greedy policy, the learning curve and, if the model is known, the policy's loss.
+
+    Example:
+        >>> import steersman as st
+        >>> st.learn(st.examples.grid_4x3(), discount=1).loss < 0.01
+        True
     """
     name = checks.one_of("method", method, RULES)
     gamma, seed = checks.fraction("discount", discount), checked_seed(seed)
@@ -76,7 +84,9 @@ def learn(
     else:
         raise InputError("an MRP has no actions to learn; `predict` learns its values")
     horizon = checked_horizon(origin, horizon)
-    out = room(origin, _usual_episodes(origin, gamma) if episodes is None else episodes, runs, horizon)
+    out = room(
+        origin, _usual_episodes(origin, gamma) if episodes is None else episodes, runs, horizon
+    )
     if epsilon is not None and temperature is not None:
         raise InputError("give epsilon= or temperature=, not both")
     exploring = _usual_epsilon(origin, gamma) if epsilon is None else epsilon
@@ -89,8 +99,8 @@ def learn(
             check_schedule(what, given, check)
     softly, episodes = temperature is not None, out.rewards.shape[1]
     schedules = schedule(temperature or exploring, episodes), schedule(step or 0.0, episodes)
-    doubled = name == "q-learning" and gamma == 1 and step is None
-    rule = DoubleQLearning if doubled else RULES[name]
+    by_default = epsilon is None and temperature is None and step is None
+    rule = DoubleQLearning if (name, gamma) == ("q-learning", 1) and by_default else RULES[name]
     first = rule(origin.state_ptr, gamma, horizon, sign, schedules[0], softly, schedules[1])
     learners = [live(first)[0] for _ in out.rewards]
     with Progress(progress) as shown:

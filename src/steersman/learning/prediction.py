@@ -29,6 +29,7 @@ from steersman.learning.sampling import followed, weights_of
 from steersman.learning.sources import GymSource, ModelSource, Source, environment, is_environment
 from steersman.models.model import MDP
 from steersman.models.names import Names
+from steersman.models.start import is_table
 from steersman.planning import arguments
 lazy from steersman.views.learning import prediction_frame, prediction_page
 lazy from steersman.views.plots.states import of_prediction
@@ -134,7 +135,9 @@ def predict(
     parts = task.source.state_ptr, gamma, cuts, task.weights
     first: Predictor
     if td:
-        first = TemporalDifference(*parts, _steps(step, episodes), _initial(task.source, initial))
+        values, notes = _initial(task.source, initial)
+        first = TemporalDifference(*parts, _steps(step, episodes), values)
+        task = task._replace(notes=(*task.notes, *notes))
     else:
         first = MonteCarlo(*parts, every=name == "every-visit")
     learner, _ = live(first)
@@ -165,12 +168,14 @@ def _steps(step: Scheduled | None, episodes: int) -> Schedule:
     return schedule(step or 0.0, episodes)
 
 
-def _initial(source: Any, initial: Any) -> Floats:
-    if initial is None or isinstance(initial, Real):
-        initial = np.full(
-            source.n_states, 0.0 if initial is None else checks.number("initial", initial)
-        )
-    return arguments.state_values(source, initial, "initial")
+def _initial(source: Any, initial: Any) -> tuple[Floats, tuple[str, ...]]:
+    """The values by state, and the notes of a table's reader."""
+    notes: tuple[str, ...] = ()
+    if is_table(initial):
+        initial, notes = arguments.values_table(source, initial)
+    elif initial is None or isinstance(initial, Real):
+        initial = np.full(source.n_states, checks.number("initial", initial or 0))
+    return arguments.state_values(source, initial, "initial"), notes
 
 
 def _prediction(

@@ -5,6 +5,7 @@ import polars as pl
 
 from steersman.core.arrays import owners
 from steersman.core.errors import printable
+from steersman.core.intervals import ENOUGH
 from steersman.learning.sources import GymSource
 from steersman.models.base import Model
 from steersman.models.model import MDP
@@ -82,16 +83,28 @@ def prediction_page(found: Prediction) -> Page:
         state = found.states[seen[i]]
         return [printable(state), str(found.value(state)), f"{found.visits[seen[i]]:,}"]
 
-    meaning = "of the spread only; TD has a bias too" if found.method == "td" else "95%"
     facts = [
         ("Method", found.method),
         ("Cut off", count(found.cut_off, "episode")),
-        ("Intervals", meaning),
+        ("Intervals", "95%, with TD's bias" if found.method == "td" else "95%"),
     ]
+    if unbounded := np.count_nonzero(np.isinf(found.high - found.low)):
+        facts.append(("Unbounded", f"in {count(unbounded, 'state')}; {_remedy(found)}"))
     answer = f"The episodes give values for {len(seen):,} of {count(len(found.states), 'state')}."
     table = Listing(["state", "value", "visits"], len(seen), row, right=[2])
     panels = {"Values": found.plot}
     return Page("The values of a policy", answer, facts, table, lambda: panels, notes=found.notes)
+
+
+def _remedy(found: Prediction) -> str:
+    """What would close the infinite sides."""
+    endless = "a discount below 1"
+    if found.model_known:
+        return f"episodes may go on for ever, so that needs {endless}"
+    more = f"more episodes, until {ENOUGH} of a state's returns differ from its commonest"
+    if found.discount == 1 and found.cut_off:
+        return f"that needs a horizon that cuts no episode off, or {endless}; and perhaps {more}"
+    return f"that needs a known model, or {more}"
 
 
 def estimate_summary(model: Model, test: MarkovTest) -> str:

@@ -67,8 +67,11 @@ def of_contrast(ax: Axes | None, contrast: Contrast, position: Position) -> Axes
 
 def of_prediction(ax: Axes | None, found: Prediction, position: Position) -> Axes:
     ends, numbers = (found.visits == 0) & (found.values == 0), (found.values, found.low, found.high)
-    valued = Valued(found.states, ends, *numbers, "value", f"by {found.method}, with 95% intervals")
-    return _values(ax, valued, placed(found.states, ends, position))
+    place, remark = placed(found.states, ends, position), f"by {found.method}"
+    if place.variables != 2:  # a plane of cells has no room for them
+        remark += ", with 95% intervals"
+        remark += "; a triangle marks an infinite side" * bool(np.isinf(numbers[1:]).any())
+    return _values(ax, Valued(found.states, ends, *numbers, "value", remark), place)
 
 
 def panels(solution: Solution, position: Position = None) -> dict[str, Callable[..., Axes]]:
@@ -159,11 +162,27 @@ def _line(ax: Axes, valued: Valued, place: Placed) -> None:
     framed(ax, across, valued.label, "\n".join(remarks))
     canvas.whole_ticks(ax.xaxis)
     if len(x):
-        y, low, high = (part[states] for part in (valued.values, valued.low, valued.high))
+        y, (low, high) = valued.values[states], _drawn_ends(valued, states)
         limits = thinned(np.fmin(low, y), np.minimum), thinned(np.fmax(high, y), np.maximum)
         canvas.band(ax, thinned(x), thinned(y), *limits, marker="o" * (len(y) <= MAX_NAMED))
+        for ends, drawn, marker in zip((valued.low, valued.high), (low, high), "v^", strict=True):
+            if len(infinite := np.flatnonzero(np.isinf(ends[states]))):
+                some = infinite[:: 1 + len(infinite) // canvas.MAX_POINTS]
+                ax.scatter(x[some], drawn[some], 12, canvas.GREY, marker=marker)
         if np.ptp(ax.get_ylim()) < 1e-5 * abs(y[0]):  # or it would magnify mere rounding
             ax.set_ylim(y[0] - abs(y[0]) / 10, y[0] + abs(y[0]) / 10)
+
+
+def _drawn_ends(valued: Valued, states: Integers) -> tuple[Floats, Floats]:
+    """The bounds, with an infinite side of a finite value just beyond all else that is drawn."""
+    values, low, high = (part[states] for part in (valued.values, valued.low, valued.high))
+    numbers = np.concatenate([values, low, high])
+    if not len(finite := numbers[np.isfinite(numbers)]):
+        return low, high
+    gap = (np.ptp(finite) or abs(finite[0]) or 1) / 5
+    edges = finite.min() - gap, finite.max() + gap
+    shown = np.isfinite(values)
+    return np.where(shown, low.clip(*edges), low), np.where(shown, high.clip(*edges), high)
 
 
 def _bars(ax: Axes, valued: Valued, states: Integers) -> None:
@@ -172,9 +191,12 @@ def _bars(ax: Axes, valued: Valued, states: Integers) -> None:
     colour = canvas.COLOURS[(5 - earlier) % len(canvas.COLOURS)]
     lengths = np.where(np.isfinite(values), values, 0)
     ax.barh(range(len(states)), lengths, 0.6 / (1 + earlier), color=colour)
-    for row, (s, value) in enumerate(zip(states, values, strict=True)):
-        low, high = valued.low[s], valued.high[s]
+    lows, highs = _drawn_ends(valued, states)
+    for row, (s, value, low, high) in enumerate(zip(states, values, lows, highs, strict=True)):
         ax.plot([low, high], [row, row], "k", solid_capstyle="butt", label=canvas.UNLISTED)
+        for end, drawn, marker in (valued.low[s], low, "<"), (valued.high[s], high, ">"):
+            if np.isinf(end) and np.isfinite(drawn):
+                ax.scatter(drawn, row, 20, "k", marker=marker, zorder=3)
         right = max(x for x in (0, value, high) if np.isfinite(x))
         figure = "" if np.isnan(value) else brief(value)
         canvas.label(ax, figure, (right, row), (4, -10 * earlier), va="center")
