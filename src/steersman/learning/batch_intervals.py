@@ -20,6 +20,7 @@ from steersman.learning.transitions import ENDED, Transitions
 from steersman.models.dynamics import Dynamics
 from steersman.models.model import MRP
 
+OFTEN = 10  # times; a value is far from linear in the probability of a rarer transition
 PROBES = 16  # random errors that are solved for, to find the variance in all states at once
 
 
@@ -35,7 +36,7 @@ def batch_intervals(
     if model is None:
         incomplete, extremes = np.zeros(n, np.bool_), [np.full(n, limit) for limit in value_limits]
     else:
-        incomplete = np.bincount(seen.states, minlength=n) < model.n_outcomes()[:n]
+        incomplete = _incomplete(seen, model.n_outcomes()[:n])
         extremes = list(model.targets(np.full(n, math.nan)))
     batch = _Batch(seen, incomplete, discount)
     middle, targets = batch.solve(np.nan_to_num(values))
@@ -52,11 +53,17 @@ def batch_intervals(
     return low[visited], high[visited], error[visited]
 
 
+def _incomplete(seen: Transitions, n_outcomes: Floats) -> Mask:
+    """The states with an outcome whose probability is barely known."""
+    known = (seen.counts >= OFTEN) | (n_outcomes[seen.states] == 1)
+    return np.bincount(seen.states, known, len(n_outcomes)) < n_outcomes
+
+
 class _Batch:
     """The chain of the observed transitions among `states`, with a terminal state after those.
 
-    A state has one extra transition, which ends, if it is `incomplete`: if it has an outcome that
-    was not seen. So has a state that was never left, or at discount 1 never seen to lead to an end.
+    A state has one extra transition, which ends with a reward of our choice, if it is `incomplete`,
+    was never left, or at discount 1 was never seen to lead to an end.
     """
 
     def __init__(self, seen: Transitions, incomplete: Mask, discount: float) -> None:
@@ -88,9 +95,13 @@ class _Batch:
 
     def variance(self, by_state: Floats) -> Floats:
         """Of (I − γP̂)⁻¹ ε, by Hutchinson's estimator: the inverse itself would be dense."""
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (PROBES, self._n))
-        errors = (self._summed(row * np.sqrt(by_state), rtol=1e-3) for row in signs)
-        return sum((error**2 for error in errors), np.zeros(self._n)) / PROBES
+        if self._n <= PROBES:
+            probes = np.eye(self._n)
+        else:  # new signs for each sample, or a state that they understate would always be
+            random = np.random.default_rng(self._counts[:PROBES])
+            probes = random.choice([-1.0, 1.0], (PROBES, self._n)) / math.sqrt(PROBES)
+        errors = (self._summed(probe * np.sqrt(by_state), rtol=1e-3) for probe in probes)
+        return sum((error**2 for error in errors), np.zeros(self._n))
 
     def distance(self, by_state: Margin, variance: Floats) -> Floats:
         """To one end of the interval. No one transition moves it more than all the unseen do,

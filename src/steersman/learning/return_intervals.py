@@ -41,12 +41,13 @@ def _unseen(sample: Sample, values: Floats, model: RewardLimits) -> Limits:
 
     The limits of the returns would do, but near discount 1 they are far too wide. So it is as far
     out as the sample suggests, or as the greatest TD error that the model allows. A sample that
-    suggests too little has the limits of the values.
+    suggests too little has the limits of the values, also as the next state of that error.
     """
-    visited, (least, most) = ~np.isnan(values), model.targets(values)
-    errors = (least - values)[visited].min(initial=0), (most - values)[visited].max(initial=0)
+    few, visited, reliable = sample.informative < ENOUGH, ~np.isnan(values), values.copy()
+    reliable[np.flatnonzero(visited)[few]] = math.nan
+    least, most = ((target - values)[visited] for target in model.targets(reliable))
+    errors = least.min(initial=0), most.max(initial=0)
     below, above = (margin.mean * sample.size for margin in sample.margins(enough=0))
-    few = sample.informative < ENOUGH
     low = np.minimum(sample.mean + errors[0], np.where(few, model.values[0], sample.mean - below))
     high = np.maximum(sample.mean + errors[1], np.where(few, model.values[1], sample.mean + above))
     low, high = low.clip(min=model.returns[0]), high.clip(max=model.returns[1])
