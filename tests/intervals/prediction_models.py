@@ -1,6 +1,8 @@
 """Models that are hard on a prediction's interval, with their values by dense linear algebra."""
 
+from collections import Counter
 from functools import cache
+from itertools import product
 
 import gymnasium as gym
 import numpy as np
@@ -63,7 +65,7 @@ def named(name):
 
 
 class Shop(gym.Env):
-    """With no table. A visit goes on with probability ½, and 10% of steps sell a lognormal basket."""
+    """No table. A visit goes on with probability ½, and 10% of steps sell a lognormal basket."""
 
     observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(1)
 
@@ -79,3 +81,46 @@ class Shop(gym.Env):
         random = self.np_random
         reward = random.lognormal(3, 1) if random.random() < 0.1 else 0.0
         return 0, reward, random.random() < 0.5, False, {}
+
+
+def corridor(length=8, prize=1.0):
+    """Both ways are free, and the far end pays."""
+
+    def outcomes(s, action):
+        after = s + 1 if action == "on" else max(s - 1, 0)
+        yield 1.0, after, prize * (after == length)
+
+    return st.MDP.from_function(0, lambda s: ("back", "on") * (s < length), outcomes)
+
+
+def blackjack():
+    """With an infinite deck. A state is the total, the dealer's card, and whether an ace is 11."""
+    cards = [(card, (4 if card == 10 else 1) / 13) for card in range(1, 11)]
+
+    def drawn(total, soft, card):
+        total, soft = (total + 11, 1) if card == 1 and total < 11 else (total + card, soft)
+        return (total - 10, 0) if total > 21 and soft else (total, soft)
+
+    @cache
+    def against(total, dealer, soft):
+        """The probabilities to lose, draw and win."""
+        if dealer >= 17:
+            return np.eye(3)[2 if dealer > 21 else 1 + np.sign(total - dealer)]
+        return sum(p * against(total, *drawn(dealer, soft, card)) for card, p in cards)
+
+    def outcomes(state, action):
+        total, shown, soft = state
+        if action == "stick":
+            yield from zip(
+                against(total, *drawn(0, 0, shown)), ["end"] * 3, (-1, 0, 1), strict=True
+            )
+            return
+        for card, p in cards:
+            after, still_soft = drawn(total, soft, card)
+            yield (p, "end", -1) if after > 21 else (p, (after, shown, still_soft), 0)
+
+    start = Counter()
+    for (first, p), (second, q), (shown, r) in product(cards, repeat=3):
+        total, soft = drawn(*drawn(0, 0, first), second)
+        start[total, shown, soft] += p * q * r
+    return st.MDP.from_function(start, lambda s: ("stick", "hit") * (s != "end"), outcomes)

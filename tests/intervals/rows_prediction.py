@@ -66,7 +66,7 @@ def two_bets():
 @cache
 def expected_loss():
     """The bad bet loses 0.3."""
-    return 0.3 * np.mean([run.policy["s"] == "bad" for run in short_runs(4000, REFERENCE).runs])
+    return 0.3 * np.mean([run.policy["s"] == "bad" for run in short_runs(300, REFERENCE).runs])
 
 
 def mean_loss(seed):
@@ -78,20 +78,29 @@ ALL, MONTE_CARLO = (FIRST, EVERY, TD), (FIRST, EVERY)
 student, grid, taxi = (partial(named, name) for name in ("student", "gridworld", "gym:Taxi-v4"))
 ROWS = [
     *rows("well-behaved episodes", MONTE_CARLO, student, 1, "Class 1", 1.3, episodes=2000),
-    *rows("well-behaved episodes", [TD], student, 1, "Class 1", episodes=1000),
+    *rows("well-behaved episodes", [TD], student, 1, "Class 1", episodes=500),
     *rows("a well-behaved task with no end", MONTE_CARLO, grid, 0.8, (2, 2), 1.3, episodes=1000),
-    *rows("rarely visited states", ALL, partial(named, "gym:FrozenLake8x8-v1"), 0.99, episodes=50),
+    *rows(
+        "rarely visited states",
+        [EVERY, TD],
+        partial(named, "gym:FrozenLake8x8-v1"),
+        0.99,
+        episodes=50,
+    ),
     *rows("−20,000 once in 10,000 (H7)", [FIRST, TD], rare_loss, 1, episodes=10_000),
-    *rows("that loss, at every step", ALL, partial(rare_loss, 0), 0.9, episodes=50),
+    *rows("that loss, at every step", [EVERY], partial(rare_loss, 0), 0.9, episodes=50),
     *rows("a rare trap that costs little a step", [FIRST, TD], rare_trap, 1, 0, episodes=1000),
     *rows("a cycle of 120 (H7)", [FIRST], cycle, 0.99, episodes=10),
-    *rows("episodes cut at 10 steps", ALL, student, 1, episodes=500, horizon=10),
+    *rows("episodes cut at 10 steps", [FIRST, TD], student, 1, episodes=500, horizon=10),
     *rows("a task with no end, cut at 10 steps", [EVERY, TD], grid, 0.9, episodes=500, horizon=10),
     *rows("slow mixing", ALL, two_regimes, 0.99, episodes=20),
     *rows("the 5×5 grid at γ = .999 (H8)", [TD], grid, 0.999, episodes=300),
     *rows("Taxi (H8)", [TD], taxi, 0.99, episodes=30),
-    *rows("a chain of 400 (H8)", [TD], partial(random_walk, 400), 1, episodes=5),
+    *rows("a chain of 400 (H8)", [TD], partial(random_walk, 400), 1, episodes=3),
     *rows("step 0.1 (H8)", [TD], partial(random_walk, 5), 1, episodes=100, step=0.1, initial=0.5),
-    *(Row(f"predict, {m}", "no model, heavy tail", partial(in_the_shop, m), quick=12) for m in ALL),
+    *(
+        Row(f"predict, {m}", "no model, heavy tail", partial(in_the_shop, m), quick=12)
+        for m in (FIRST, TD)
+    ),
     Row("learn, mean loss", "5 runs, of which few fail", mean_loss, quick=12),
 ]

@@ -1,7 +1,7 @@
 """A greedy policy that ends its episodes, at discount 1.
 
 There, an action that goes round a cycle for nothing has as good a q as the one that leaves it, so
-a policy can be greedy in q* itself and never arrive. The learner's own transitions show the way out.
+a policy can be greedy in q* itself and never arrive. The learner's transitions show the way out.
 """
 
 import heapq

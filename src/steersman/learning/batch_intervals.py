@@ -46,7 +46,8 @@ def batch_intervals(
     variance = batch.variance(np.maximum(below.variance, above.variance))
     low, high = low - batch.distance(below, variance), high + batch.distance(above, variance)
     if model is None:
-        few = batch.informative_returns(targets) < ENOUGH
+        paid = seen.counts[seen.rewards != 0].sum()
+        few = np.minimum(batch.informative_returns(targets), paid) < ENOUGH
         low[few], high[few] = -math.inf, math.inf
     error = np.sqrt(variance + (values[batch.states] - middle) ** 2)
     visited = ~np.isnan(values[batch.states])

@@ -102,7 +102,8 @@ class Learnt(Shown):
             seen = self._transitions[0]
             gains = seen._replace(rewards=sign * seen.rewards)
             best = arriving(best, q, gains.only(~barred[seen.pairs]))
-        return best[acts][~barred[best[acts]]]
+        pairs: Integers = best[acts]
+        return pairs[~barred[pairs]]
 
     @cached_property
     def policy(self) -> Mapping[Any, Any]:

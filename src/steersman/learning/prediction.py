@@ -106,7 +106,7 @@ def predict(
         episodes: How many to learn from.
         horizon: Where to cut an episode off. By default, so late that the cut hides nothing.
         step: TD's step size, or a schedule over the episodes. By default it falls with the visits.
-        initial: TD's values at the start: a number, or values by state as for `solve`. By default 0.
+        initial: TD's first values: a number, or values by state as for `solve`. By default 0.
         seed: One seed gives one result.
         reward: Which of a model's named rewards to use.
         progress: As for `solve`.

@@ -28,7 +28,7 @@ class Transitions(NamedTuple):
         return cls(states, pairs, successors, steps[firsts, 3], np.diff(firsts, append=len(steps)))
 
     def only(self, rows: Mask) -> Transitions:
-        return self._make(column[rows] for column in self)
+        return Transitions._make(column[rows] for column in self)
 
 
 class OutcomeCounts(NamedTuple):

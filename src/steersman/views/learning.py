@@ -88,7 +88,7 @@ def prediction_page(found: Prediction) -> Page:
         ("Cut off", count(found.cut_off, "episode")),
         ("Intervals", "95%, with TD's bias" if found.method == "td" else "95%"),
     ]
-    if unbounded := np.count_nonzero(np.isinf(found.high - found.low)):
+    if unbounded := int(np.isinf(found.high - found.low).sum()):
         facts.append(("Unbounded", f"in {count(unbounded, 'state')}; {_remedy(found)}"))
     answer = f"The episodes give values for {len(seen):,} of {count(len(found.states), 'state')}."
     table = Listing(["state", "value", "visits"], len(seen), row, right=[2])
