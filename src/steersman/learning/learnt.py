@@ -11,6 +11,7 @@ lazy import polars as pl
 lazy from matplotlib.axes import Axes
 
 from steersman.core.arrays import Floats, Integers, owners
+from steersman.core.errors import InputError
 from steersman.core.estimates import Estimate
 from steersman.core.intervals import Sample
 from steersman.core.shown import Shown
@@ -132,13 +133,19 @@ class Learnt(Shown):
         if (best := self.optimum) is None:
             return None
         losses = np.array([run._loss_against(best) for run in self.runs])
-        worst = solve(best.model, self.discount, minimize=not self.minimize).start_value
-        limits = 0.0, max(losses.max(), abs(best.start_value - worst))
+        limits = 0.0, max(losses.max(), self._greatest_loss(best))
         with np.errstate(invalid="ignore"):
             found = Estimate.of_mean(losses, limits)
             if len(losses) > 1:  # where the worst is infinite, a few runs cannot bound the mean
                 found = found._replace(high=float(Sample.of(losses).interval(limits)[1]))
         return found
+
+    def _greatest_loss(self, best: Solution) -> float:
+        try:
+            worst = solve(best.model, self.discount, minimize=not self.minimize)
+        except InputError:  # the worst total has no limit
+            return math.inf
+        return abs(best.start_value - worst.start_value)
 
     def _loss_against(self, best: Solution | None) -> float | None:
         if best is None:

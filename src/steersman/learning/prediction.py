@@ -1,33 +1,32 @@
 """`predict`: the values of a given policy from episodes alone, with their intervals."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 lazy import polars as pl
 lazy from matplotlib.axes import Axes
 
 from steersman.core import checks
-from steersman.core.arrays import Floats, Integers, frozen
+from steersman.core.arrays import Floats, Integers
 from steersman.core.compiled import live
-from steersman.core.errors import InputError, quoted
+from steersman.core.errors import InputError
 from steersman.core.estimates import Estimate
 from steersman.core.progress import Progress
 from steersman.core.schedules import Schedule, Scheduled, check_schedule, schedule
 from steersman.core.shown import Shown
 from steersman.core.streams import checked_seed
 from steersman.learning.batch_intervals import batch_intervals
+from steersman.learning.following import Following
 from steersman.learning.horizons import prediction_horizon
 from steersman.learning.learn import room
 from steersman.learning.predictors import MonteCarlo, Predictor, TemporalDifference
 from steersman.learning.return_intervals import return_intervals
-from steersman.learning.reward_limits import RewardLimits, observed_limits, settled_states
-from steersman.learning.sampling import followed, weights_of
-from steersman.learning.sources import GymSource, ModelSource, Source, environment, is_environment
-from steersman.models.model import MDP
+from steersman.learning.reward_limits import RewardLimits, observed_limits
+from steersman.learning.sources import Source, is_environment
 from steersman.models.names import Names
 from steersman.models.start import is_table
 from steersman.planning import arguments
@@ -71,14 +70,6 @@ class Prediction(Shown):
 
     def _page(self) -> Any:
         return prediction_page(self)
-
-
-class _Followed(NamedTuple):
-    """A source, and the policy that is followed in it."""
-
-    source: Source
-    weights: Floats
-    notes: tuple[str, ...] = ()
 
 
 def predict(
@@ -127,9 +118,9 @@ def predict(
         given = "initial" if step is None else "step"
         raise InputError(f"{given}= is for the method 'td'; Monte Carlo takes the mean")
     if is_environment(source):
-        task = _in_environment(source, policy)
+        task = Following.in_environment(source, policy)
     else:
-        task = _in_model(source, policy, reward, gamma, counting=td)
+        task = Following.in_model(source, policy, reward, gamma, counting=td)
     cuts = prediction_horizon(task.source, horizon, gamma, episodes, bootstraps=td)
     out = room(task.source, episodes, 1, cuts.steps)
     parts = task.source.state_ptr, gamma, cuts, task.weights
@@ -144,22 +135,6 @@ def predict(
     with Progress(progress) as shown, np.errstate(all="ignore"):
         task.source.teach([learner], seed, out, shown)
         return _prediction(task, learner, name, gamma, int(out.cut_off.sum()))
-
-
-def _in_model(
-    source: Any, policy: Any, reward: str | None, gamma: float, counting: bool
-) -> _Followed:
-    """At discount 1, an episode also ends where nothing more can be paid: no cut would do."""
-    model, given = followed(source, policy, None, reward)
-    weights = weights_of(model, given, None)[0]
-    terminal = settled_states(model, weights) if gamma == 1 else None
-    notes = model.notes if given is None else (*model.notes, *given.notes)
-    return _Followed(ModelSource(model, terminal, counting), weights, notes)
-
-
-def _in_environment(source: Any, policy: Any) -> _Followed:
-    origin = GymSource(environment(source), _acting(policy), counting=True)
-    return _Followed(origin, frozen(np.full(origin.state_ptr[-1], 1 / origin.state_ptr[1])))
 
 
 def _steps(step: Scheduled | None, episodes: int) -> Schedule:
@@ -179,12 +154,12 @@ def _initial(source: Any, initial: Any) -> tuple[Floats, tuple[str, ...]]:
 
 
 def _prediction(
-    task: _Followed, learner: Predictor, method: str, discount: float, cut_off: int
+    task: Following, learner: Predictor, method: str, discount: float, cut_off: int
 ) -> Prediction:
     source, visited = task.source, learner.visits > 0
     values = np.where(visited, learner.values, math.nan)
     table = np.tile(np.where(source.is_terminal, 0.0, values), (4, 1))
-    model = _reward_limits(task, discount)
+    model = task.reward_limits(discount)
     if visited.any():
         table[1:, visited] = _intervals(source, learner, values, discount, model)
     facts = learner.visits.astype(np.int64), cut_off, discount, model is not None, task.notes
@@ -204,33 +179,3 @@ def _intervals(
         low, high = np.fmax(low, limits[0]), np.fmin(high, limits[1])
     estimates = values[~np.isnan(values)]
     return np.minimum(low, estimates), np.maximum(high, estimates), se
-
-
-def _reward_limits(task: _Followed, discount: float) -> RewardLimits | None:
-    if (model := task.source.model) is None:
-        return None
-    if isinstance(task.source, ModelSource):
-        return RewardLimits(model, task.weights, discount, task.source.is_terminal)
-    assert isinstance(model, MDP)
-    return RewardLimits(model, _weights_in(model, task.source), discount, model.is_terminal)
-
-
-def _weights_in(table: MDP, source: GymSource) -> Floats:
-    """An environment's policy is known only by what it did. Elsewhere it may take any action."""
-    if source.act is None:
-        return np.ones(table.n_pairs)
-    seen = source.transitions[0]
-    taken = np.bincount(seen.pairs, seen.counts, source.state_ptr[-1])
-    counts = taken[source.state_ptr[table.pair_states] + table.pair_actions - source.actions.start]
-    return np.where(np.isin(table.pair_states, seen.states), counts, 1.0)
-
-
-def _acting(policy: Any) -> Callable[[Any], Any] | None:
-    if isinstance(policy, str) and policy == "uniform":
-        return None
-    if not (callable(policy) or hasattr(policy, "keys")):
-        raise InputError(
-            f"the policy must be 'uniform', a mapping or a function, not {quoted(policy)}"
-        )
-    act: Callable[[Any], Any] = policy if callable(policy) else policy.__getitem__
-    return act
