@@ -1,5 +1,7 @@
 """`learn`: a policy from episodes alone."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,7 @@ from steersman.models.model import MDP
 from steersman.planning import arguments
 
 MAX_NUMBERS = 500_000_000  # runs × (episodes + pairs + horizon)
+PILOT = 100  # episodes, which show how long they are
 
 
 def learn(
@@ -84,9 +87,11 @@ def learn(
     else:
         raise InputError("an MRP has no actions to learn; `predict` learns its values")
     horizon = checked_horizon(origin, horizon)
-    out = room(
-        origin, _usual_episodes(origin, gamma) if episodes is None else episodes, runs, horizon
-    )
+    if episodes is None:
+        same: dict[str, Any] = {"horizon": horizon, "minimize": minimize, "reward": reward}
+        pilot = partial(learn, source, name, discount=1, episodes=PILOT, progress=False, **same)
+        episodes = _usual_episodes(origin, gamma, pilot)
+    out = room(origin, episodes, runs, horizon)
     if epsilon is not None and temperature is not None:
         raise InputError("give epsilon= or temperature=, not both")
     exploring = _usual_epsilon(origin, gamma) if epsilon is None else epsilon
@@ -113,11 +118,16 @@ def learn(
     return Learnt(origin, name, gamma, sign < 0, *tables, out, origin.transitions)
 
 
-def _usual_episodes(source: Source, discount: float) -> int:
+def _usual_episodes(source: Source, discount: float, pilot: Callable[[], Learnt]) -> int:
+    """More where there are many actions, as far as the length of the `pilot`'s episodes allows."""
     slow = isinstance(source, GymSource)
     if discount < 1:
         return 30_000 if slow else 100_000
-    return round((50_000 if slow else 100_000) * _crowding(source) ** 2)
+    usual = 50_000 if slow else 100_000
+    if (wanted := usual * _crowding(source) ** 2) == usual:
+        return usual
+    length = max(pilot().visits.sum() / PILOT, 1)
+    return round(max(min(wanted, source.step_budget / 2 / length), usual))
 
 
 def _usual_epsilon(source: Source, discount: float) -> LinearDecay:
