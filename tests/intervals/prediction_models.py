@@ -93,6 +93,7 @@ def corridor(length=8, prize=1.0):
     return st.MDP.from_function(0, lambda s: ("back", "on") * (s < length), outcomes)
 
 
+@cache
 def blackjack():
     """With an infinite deck. A state is the total, the dealer's card, and whether an ace is 11."""
     cards = [(card, (4 if card == 10 else 1) / 13) for card in range(1, 11)]

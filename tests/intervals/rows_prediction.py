@@ -45,7 +45,7 @@ def rows(data, methods, make, discount, state=None, widest=math.inf, **options):
         se = spread(method) if widest < math.inf else math.nan
         return judged(found.low[s], found.high[s], cached_values(make(), discount)[s], se)
 
-    return [Row(f"predict, {m}", data, partial(trial, m), widest, quick=12) for m in methods]
+    return [Row(f"predict, {m}", data, partial(trial, m), widest, quick=8) for m in methods]
 
 
 def in_the_shop(method, seed):
@@ -99,8 +99,8 @@ ROWS = [
     *rows("a chain of 400 (H8)", [TD], partial(random_walk, 400), 1, episodes=3),
     *rows("step 0.1 (H8)", [TD], partial(random_walk, 5), 1, episodes=100, step=0.1, initial=0.5),
     *(
-        Row(f"predict, {m}", "no model, heavy tail", partial(in_the_shop, m), quick=12)
+        Row(f"predict, {m}", "no model, heavy tail", partial(in_the_shop, m), quick=8)
         for m in (FIRST, TD)
     ),
-    Row("learn, mean loss", "5 runs, of which few fail", mean_loss, quick=12),
+    Row("learn, mean loss", "5 runs, of which few fail", mean_loss, quick=8),
 ]

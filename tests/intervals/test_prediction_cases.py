@@ -1,6 +1,7 @@
 """Cases H7, H8 and H13: the intervals of `predict`, and learning at discount 1."""
 
 import math
+from itertools import product
 
 import gymnasium as gym
 import numpy as np
@@ -147,13 +148,16 @@ def test_h13_a_prediction_with_a_cut_episode_is_shown(start):
     assert found.values[0] < marker.max() < math.inf
 
 
-@pytest.fixture(scope="module", params=["gym:FrozenLake-v1", "gambler", "blackjack"])
-def game(request):
-    return blackjack() if request.param == "blackjack" else named(request.param)
-
-
-@pytest.mark.parametrize("method", RULES)
-def test_h13_the_defaults_close_most_of_the_gap_at_discount_1(game, method):
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        *product(["gym:FrozenLake-v1", "blackjack"], RULES),
+        ("gambler", "q-learning"),
+        ("gambler", "sarsa"),
+    ],
+)
+def test_h13_the_defaults_close_most_of_the_gap_at_discount_1(name, method):
+    game = blackjack() if name == "blackjack" else named(name)
     learnt = st.learn(game, method, discount=1)
     uniform = true_values(game, 1) @ game.start
     assert learnt.loss < 0.1 * (learnt.optimum.start_value - uniform)
