@@ -180,7 +180,7 @@ def test_h13_so_does_one_from_an_environment():
 def test_a_free_cycle_does_not_keep_a_lucky_q():
     rows = {"s": "s", "a": ["wait", "bet", "bet"], "to": ["s", "end", "end"], "r": [0, 1, 0]}
     learnt = st.learn(
-        st.MDP.from_table(rows | {"p": [1, 0.5, 0.5]}), discount=1, episodes=3000, runs=20
+        st.MDP.from_table(rows | {"p": [1, 0.5, 0.5]}), discount=1, episodes=3000, runs=100
     )
     assert max(run.q.max() for run in learnt.runs) < 0.62
 
