@@ -133,6 +133,33 @@ def test_defaults_are_final_once_late_rewards_have_had_their_time(rng, clock, ma
     assert other.status()["high"][0] < 0.3
 
 
+def test_an_arm_whose_rewards_have_not_begun_to_come_does_not_lose(rng, clock):
+    agent = b.Agent(b.EpsilonGreedy(1), ["quick", "slow"], seed=0)
+    serve(agent, 1000, lambda arm: 1 if arm == "quick" and rng.random() < 0.2 else None)
+    clock.seconds += 3600
+    assert (agent.verdict().winner, agent.status()["high"][1]) == (None, 1)
+    clock.seconds += 2 * 86_400
+    assert agent.verdict().winner == "quick"
+
+
+def test_a_warm_up_whose_split_varied_is_left_out():
+    """Both arms earn 10% on the first day, and 30% on the second."""
+    old = {"date": [1] * 4 + [2] * 4, "arm": list("aabb") * 2, "reward": [1, 0] * 4}
+    old["count"] = [180, 1620, 20, 180, 60, 140, 540, 1260]
+    for log, winner in (old, None), ({**old, "date": 1}, "b"):
+        agent = b.Agent(b.BetaThompson(), ["a", "b"])
+        agent.warm_up(log)
+        assert b.Agent.from_json(agent.to_json()).verdict().winner == winner
+
+
+def test_a_dear_sale_of_one_arm_could_be_the_others():
+    def winner(dear):
+        table = {"arm": list("aaabb"), "revenue": [0, 10, dear, 0, 10]}
+        return b.verdict(table | {"count": [8100, 891, 9, 950, 50]}, once=True).winner
+
+    assert (winner(11), winner(2000)) == ("a", None)
+
+
 def test_a_contextual_policy_is_judged_by_weights(rng):
     """Arm a earns 0.4 over all visitors, and b 0.5; but a gets the good ones."""
     agent, rates = b.Agent(b.LinUCB(), ["a", "b"], floor=0.2, seed=0), [(0.0, 0.8), (0.4, 0.6)]
@@ -157,6 +184,8 @@ def test_winners_rivals_and_retired_arms():
     assert "Switch to 2" in str(found)
     agent.retire_arm(2)
     assert (agent.verdict().winner, agent.verdict().rivals) == (1, [])
+    serve(agent, 100, lambda _: 0)
+    assert b.verdict(agent.log())._experiment.active.tolist() == [True, True, False]
     assert agent_with(500, 300, 310).verdict().winner == 0
     assert agent_with(500, 300, 490).verdict().winner is None
     with pytest.raises(st.InputError, match="no arm 'x'"):
@@ -181,9 +210,9 @@ def test_one_look_at_a_table_agrees_with_the_textbook(write):
         "arm;visitors;orders\nold;20.000;800\nnew;20.000;1.000\n",
         "arm,clicks,count\nold,0,19200\nold,1,800\nnew,0,19000\nnew,1,1000\n",
         "variant,converted,visitors\nold,no,19200\nold,yes,800\nnew,no,19000\nnew,yes,1000\n",
-        "Date,Variant,n,Clicks\n1/2/2027,old,10000,300\n1/2/2027,new,10000,450\n"
-        "2/2/2027,old,10000,500\n2/2/2027,new,10000,550\n",
-        "user_id,variant,visits,converted\n"
+        "Event date,Variant,Unique visitors,Clicks\n01/02,old,10000,300\n,new,10000,450\n"
+        "02/02,old,10000,500\n,new,10000,550\n",
+        "id,variant,visits,converted\n"
         + "".join(
             f"{i},{'old' if i % 2 else 'new'},{2 + i % 7},{int(i < (1600 if i % 2 else 2000))}\n"
             for i in range(40_000)
@@ -202,6 +231,15 @@ def test_tables_as_analysts_keep_them(write, text):
         ("arm,visitors,revenue\na,100,540.5\nb,100,700\n", "do not show how it varies"),
         ("arm,visitors,clicks\na,100,5\nb,100,700\n", "line 3: the total of clicks is 700"),
         ("arm,visitors,conversion\na,100,0.05\nb,100,0.07\n", "line 2: .* whole number"),
+        (
+            "arm,device,count,revenue\na,pc,90,0\na,tv,900,540\nb,pc,90,0\nb,tv,900,700\n",
+            "how it varies",
+        ),
+        ("arm,headcount,clicks\na,100,5\nb,200,10\n", "seems to hold totals"),
+        (
+            "day,arm,users,orders\n" + "".join(f"{d},{a},{d}00,{d}\n" for d in "123" for a in "ab"),
+            "running total",
+        ),
         ("arm,reward\na,1\na,0\n", "two arms or more"),
         ("arm,reward\ncontrol,1\ntreatment,0\nControl,0\ncontrol,0\n", "line 4: .* typo"),
         ("arm,reward\na,1\nb,\n", "line 3: the reward is missing"),
@@ -222,7 +260,7 @@ def test_the_dates_of_a_table(days):
 
 
 def test_visitors_who_come_again_are_not_independent():
-    table = {"user": [1, 2] * 500, "arm": ["a", "b"] * 500, "reward": [0, 1] * 500}
+    table = {"client_id": [1, 2] * 500, "arm": ["a", "b"] * 500, "reward": [0, 1] * 500}
     assert (b.verdict(table).winner, "998 rows repeat" in b.verdict(table).doubt) == (None, True)
 
 

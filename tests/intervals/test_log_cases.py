@@ -79,6 +79,24 @@ def test_h4_no_row_that_was_learnt_is_scored(rng, features, part):
     assert found.rows == len(log) - len(learnt) * (part in ("first", "some"))
 
 
+@pytest.mark.parametrize("change", ["rewards", "features"])
+def test_h4_the_rows_are_known_in_other_units(rng, change):
+    log = fixed_log(rng, [REVENUE[1]] * 2, HALVES, 500) | {"x": rng.random(500)}
+    x = log["x"].round(2) if change == "features" else log["x"]
+    player = b.LinUCB().fit(
+        x[:, None], log["arm"], np.log1p(log["reward"]) if change == "rewards" else log["reward"]
+    )
+    found = b.assess(log, player, context=["x"])
+    assert (found.rows, "scored by a fit" in found.notes[-1]) == (500, True)
+
+
+def test_an_arm_that_some_visitors_could_not_get(rng):
+    barred = rng.random(3000) < 0.06
+    arm = np.where(barred, rng.integers(2, size=3000), rng.integers(3, size=3000))
+    log = {"arm": arm, "reward": barred, "probability": np.where(barred, 1 / 2, 1 / 3)}
+    assert b.assess(log, 2).snips.high > 0.06
+
+
 def test_h5_chance_imbalance_is_not_missing_overlap():
     counts = [250, 49_400, 270, 50_080]
     log = {"arm": list("aabb"), "reward": [1, 0, 1, 0], "count": counts, "probability": 0.5}

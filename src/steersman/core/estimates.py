@@ -1,12 +1,10 @@
 """A number found by sampling, with how sure it is."""
 
 import math
-from typing import Any, NamedTuple
-
-lazy from scipy.special import stdtrit
+from typing import NamedTuple
 
 from steersman.core.arrays import Floats
-from steersman.core.intervals import TAIL, UNBOUNDED, Limits, Sample
+from steersman.core.intervals import UNBOUNDED, Limits, Sample
 
 
 class Estimate(NamedTuple):
@@ -52,8 +50,3 @@ class Range(NamedTuple):
     def __str__(self) -> str:
         value = "none" if self.value is None else f"{self.value:.4g}"
         return f"{value} ({self.low:.4g} to {self.high:.4g})"
-
-
-def t_quantile(samples: int | Floats) -> Any:
-    """How many standard errors make half of Student's interval for a mean."""
-    return stdtrit(samples - 1, 1 - TAIL)

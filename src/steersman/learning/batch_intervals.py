@@ -9,10 +9,9 @@ import math
 
 import numpy as np
 lazy from scipy.sparse import csr_array
-lazy from scipy.special import ndtri
+lazy from scipy.special import ndtri, stdtrit
 
 from steersman.core.arrays import Floats, Integers, Mask
-from steersman.core.estimates import t_quantile
 from steersman.core.intervals import ENOUGH, TAIL, Limits, Margin, Sample
 from steersman.learning.chain_solver import ChainSolver, may_reach
 from steersman.learning.reward_limits import RewardLimits
@@ -108,7 +107,7 @@ class _Batch:
         """To one end of the interval. No one transition moves it more than all the unseen do,
         which bounds the third cumulant."""
         mean = self._summed(by_state.mean)
-        variance = variance * (t_quantile(PROBES + 1) / ndtri(TAIL)) ** 2
+        variance = variance * (stdtrit(PROBES, TAIL) / ndtri(TAIL)) ** 2
         distance: Floats = Margin(mean, variance, 2 * mean * variance).quantile()
         return distance
 
@@ -164,6 +163,8 @@ def _samples(values: Floats, counts: Integers, starts: Integers) -> Sample:
     least, most = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
     mean = (total(values) / size).clip(least, most)
     squares = (deviations := values - mean.repeat(lengths)) ** 2
-    ties = (total(values == x) for x in (least.repeat(lengths), most.repeat(lengths), 0))
-    moments = total(squares) / size, total(squares * deviations) / size
-    return Sample(size, mean, *moments, least, most, *ties)
+    at_least, at_most, zeros = (
+        total(values == x) for x in (least.repeat(lengths), most.repeat(lengths), 0)
+    )
+    variance, third = total(squares) / size, total(squares * deviations) / size
+    return Sample(size, mean, variance, third, least, most, at_least, at_most, zeros)

@@ -111,7 +111,7 @@ def _lift(verdict: Verdict, arm: Any) -> str:
     more = "more" if value >= 0 else "less"
     value = value * (abs(value) > 1e-12 * np.nanmax(abs(verdict._means)))  # or it is rounding
     size = (
-        f"{100 * abs(value):#.2g} percentage points"
+        f"{100 * abs(value):.2f} percentage points"
         if test.clicks
         else f"{abs(value):.3g} a visitor"
     )

@@ -26,8 +26,11 @@ class Counts(NamedTuple):
     final: int  # how many have no such default
 
     @classmethod
-    def of(cls, view: Ledger, now: float) -> tuple[Counts, Integers]:
-        """Overdue decisions count as the next write will have them. Also returns their arms."""
+    def of(cls, view: Ledger, now: float, fewest: int = 1) -> tuple[Counts, Integers]:
+        """Overdue decisions count as the next write will have them. Also returns their arms.
+
+        An arm with fewer real rewards than `fewest` has not shown how late they come.
+        """
         state, overdue, oldest = view.state, [], None
         tallies, silence = state.learner.tallies, state.learner.silence()
         for decision in view.awaited() if state.learner.awaited else ():
@@ -43,7 +46,7 @@ class Counts(NamedTuple):
             rewards, awaited = rewards.adding(expired, silence), awaited - expired.sum(0)
         complete = int(_period(tallies, oldest)) if oldest else len(rewards.pulls)
         recent, final = _young(view, rewards.pulls, now, state.delays.settling_time)
-        if (silent := (tallies.observed == 0) & (rewards.pulls.sum(0) > 0)).any():
+        if (silent := (tallies.observed < fewest) & (rewards.pulls.sum(0) > 0)).any():
             age = max(FIRST_REWARD, state.delays.settling_time)
             longer, earlier = _young(view, rewards.pulls, now, age)
             recent, final = (

@@ -26,7 +26,7 @@ lazy from steersman.bandits.live.experiment_table import ExperimentTable
 
 WEIGHTED = "arms had different visitors, so rewards are weighted by 1/probability"
 UNEVEN = "left out what was warmed up from, as its split varied; give that table to `verdict`"
-CONTROLS = "control", "baseline", "original", "old", "a"  # names, from the likeliest
+CONTROLS = "control", "baseline", "holdout", "original", "old", "a"  # names, from the likeliest
 
 
 def verdict(
@@ -78,7 +78,7 @@ def _words(arm: Any) -> list[str]:
 
 def of_agent(view: Ledger, now: float, log: Callable[[], Any]) -> Experiment:
     """A policy that reads contexts gives each arm visitors of its own, so that needs the log."""
-    state, (counts, _) = view.state, Counts.of(view, now)
+    state, (counts, _) = view.state, Counts.of(view, now, fewest=3)
     evidence = (lambda: Evidence.of(log(), state.names)) if state.features.columns else None
     if state.warmed_unevenly:
         counts = counts.only(slice(1, None))

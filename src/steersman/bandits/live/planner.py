@@ -113,7 +113,7 @@ def _expected(
 ) -> tuple[Sample, tuple[float, float]]:
     """A typical sample of each arm, and the limits of a reward.
 
-    Amounts with a deviation above their mean are taken for revenue: mostly 0, and otherwise
+    Amounts with a deviation over twice their mean are taken for revenue: mostly 0, and otherwise
     lognormal with σ = 1. Others are taken to be normal.
     """
     if deviation is None:
@@ -124,8 +124,10 @@ def _expected(
         far = deviation * ndtri(1 - 1 / (sizes + ENOUGH))
         sample = Sample(sizes, means, variance, 0 * ones, means - far, means + far, 1, 1, 0)
         return sample, (-math.inf, math.inf)
+    variance = (deviation * means / means[0]) ** 2  # as where the lift is in the size of a basket
     buyers = math.e * means[0] ** 2 / (deviation**2 + means[0] ** 2)
     basket, zeros = means / buyers, sizes * (1 - buyers)
-    most = basket * np.exp(ndtri(1 - 1 / (sizes * buyers + ENOUGH)) - 0.5)
+    # The margin rests on the largest basket of either arm.
+    most = basket.max() * np.exp(ndtri(1 - 1 / (sizes.sum() * buyers + ENOUGH)) - 0.5)
     third = buyers * basket**3 * math.e**3
-    return Sample(sizes, means, variance, third, 0, most, zeros, 1, zeros), (0.0, math.inf)
+    return Sample(sizes, means, variance, third, 0, most, zeros, 1, zeros), (-math.inf, math.inf)

@@ -78,7 +78,7 @@ class Verdict(Shown):
     def winner(self) -> Any:
         """The arm that surely beats the control by most, or the control if it surely beats all.
 
-        None says to go on. A retired arm is not named in place of the control.
+        None says to go on. A retired arm cannot beat the control.
         """
         active = self._experiment.active[self._challengers]
         lifts = dict(item for item, on in zip(self.lifts.items(), active, strict=True) if on)
