@@ -47,16 +47,7 @@ def create(
     name: Name = "default",
 ) -> None:
     """Make an agent, unless the store has the same one."""
-    settings = given_settings(
-        default,
-        cap,
-        cost,
-        wait=wait,
-        budget=budget,
-        horizon=horizon,
-        floor=floor,
-        reward_range=reward_range,
-    )
+    settings = given_settings(default, wait, cap, cost, budget, horizon, floor, reward_range)
     settings |= {"seed": seed, "store": store, "name": name}
     with bandits.Agent(specs.build(policy, bandits.Policy), arms, **settings) as agent:
         note(f"the agent's arms are {listed(agent.arms)}")
@@ -211,9 +202,18 @@ def _target(text: str, flag: str) -> Any:
 
 
 def given_settings(
-    default: str | None, caps: list[str] | None, costs: list[str] | None, **named: Any
+    default: str | None,
+    wait: float | None,
+    caps: list[str] | None,
+    costs: list[str] | None,
+    budget: float | None,
+    horizon: int | None,
+    floor: float | None,
+    limits: tuple[float, float] | None,
 ) -> dict[str, Any]:
     """The keywords for an agent, of those options that were given."""
+    named: dict[str, Any] = {"wait": wait, "budget": budget, "horizon": horizon}
+    named |= {"floor": floor, "reward_range": limits}
     settings = {key: value for key, value in named.items() if value is not None}
     silence = (
         {"default": default if default == "worst" else specs.value(default)} if default else {}

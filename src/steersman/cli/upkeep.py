@@ -43,16 +43,7 @@ def configure(
     name: Name = "default",
 ) -> None:
     """Change an agent's policy or settings in place. --cap ARM=none lifts a cap."""
-    settings = given_settings(
-        default,
-        cap,
-        cost,
-        wait=wait,
-        budget=budget,
-        horizon=horizon,
-        floor=floor,
-        reward_range=reward_range,
-    )
+    settings = given_settings(default, wait, cap, cost, budget, horizon, floor, reward_range)
     with Agent(store=store, name=name) as agent:
         agent.configure(specs.build(policy, bandits.Policy) if policy else None, **settings)
 
