@@ -83,14 +83,15 @@ def test_a_growing_log_recovers_the_model():
 
 @pytest.mark.parametrize(("name", "discount"), [("random", 0.9), ("grid-4x3", 1)])
 def test_the_sampling_interval_covers(name, discount):
-    mdp, trials, covered = st.examples.named(name), 200, 0
+    mdp, trials, found = st.examples.named(name), 200, []
     policy = st.solve(mdp, discount).policy
     true = st.evaluate(mdp, policy, discount).start_value
     for seed in range(trials):
         estimated = st.estimate(st.rollout(mdp, "uniform", 300, 100, seed=seed))
-        interval = st.evaluate(estimated, policy, discount).sampling_interval
-        covered += interval.low <= true <= interval.high
-    assert 0.95 - 3 * math.sqrt(0.05 * 0.95 / trials) < covered / trials < 1
+        found.append(st.evaluate(estimated, policy, discount).sampling_interval)
+    value, low, high, _ = np.transpose(found)
+    assert np.mean((low <= true) & (true <= high)) > 0.95 - 3 * math.sqrt(0.05 * 0.95 / trials)
+    assert np.median(high - low) < 2 * 3.92 * value.std()  # the policy may have been chosen
 
 
 def test_the_cautious_policy_moves_only_what_is_well_known():

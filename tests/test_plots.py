@@ -132,7 +132,8 @@ def test_curves_have_their_bands(ax):
     result = b.simulate(b.EpsilonGreedy(), b.Testbed(), horizon=50, runs=200)
     assert_allclose(result.plot("regret", ax).lines[0].get_ydata(), result.regret)
     top = ax.collections[0].get_paths()[0].vertices[:, 1].max()
-    assert top == pytest.approx(result.regret[-1] + stats.t(199).ppf(0.975) * result.regret_se[-1])
+    assert top == pytest.approx(result.final_regret.high)
+    assert 1 < (top - result.regret[-1]) / (stats.t(199).ppf(0.975) * result.regret_se[-1]) < 2
     learnt = st.learn(st.examples.grid_4x3(), discount=1, episodes=1000, runs=3)
     assert_allclose(learnt.plot().lines[0].get_ydata(), learnt.curve.reshape(100, 10).mean(1))
 

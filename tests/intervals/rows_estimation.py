@@ -114,6 +114,27 @@ def cut(seed):
     return verdict(st.solve(st.estimate(log, terminal=0), 1), -1 / 0.3)
 
 
+def unfinished(seed, episodes=300, steps=4):
+    """One state a row. A fifth of the steps end, and the last row says if its own did."""
+    lengths = np.random.default_rng(seed).geometric(0.2, episodes)
+    episode, step = np.nonzero(np.arange(steps) < lengths[:, None])
+    log = {"id": episode, "state": "s", "action": "a", "terminated": step == lengths[episode] - 1}
+    return verdict(st.solve(st.estimate(log | {"reward": 1}), 1), 5.0)
+
+
+@cache
+def no_choice():
+    """Its 8 actions do the same. Episodes end in success from 16 of the 20 states."""
+    state, action, after = np.indices((20, 8, 21)).reshape(3, -1)
+    ends = after == 20
+    table = {"s": state, "a": action, "to": after, "r": 1.0 * (ends & (state < 16))}
+    return st.MDP.from_table(table | {"p": np.where(ends, 0.15, 0.85 / 20)}, terminal=20, start=0)
+
+
+def near_the_ceiling(seed):
+    return verdict(st.solve(resampled(no_choice(), 40, seed), 1), 0.15 + 0.85 * 0.8)
+
+
 def arms(means, steps, choose, seed):
     actions = np.repeat(np.arange(len(means)), steps)
     model = one_step(actions, np.random.default_rng(seed).normal(np.take(means, actions)))
@@ -150,6 +171,8 @@ ROWS = [
     Row(GIVEN, "2% of 5,000 buy a lognormal(3, 1.5) basket", revenue, quick=20),
     Row(GIVEN, "40 states, in each of which its action was seen twice", seldom, quick=10),
     Row(GIVEN, "episodes cut off in new states", cut, quick=10),
+    Row(GIVEN, "last rows with no next state", unfinished, quick=10),
+    Row(CHOSEN, "equal actions, and an estimate near its limit", near_the_ceiling, quick=10),
     Row(CHOSEN, "the best of 20 equal actions", partial(arms, EQUAL, 50, optimised), quick=20),
     Row(
         CHOSEN,

@@ -113,7 +113,7 @@ def test_h11_the_rewards_of_cut_steps_count(stuck):
     assert model.reward("bet") == pytest.approx(-3.4)
     low, high = ends(st.solve(model, 0.9))
     # From being stuck with the worst reward for ever, to being so with the best.
-    assert -45 < low < -3.4 + 0.4 * 0.9 * -100 < -3.4 + 0.4 * 0.9 * 10 < high < 5
+    assert -50 < low < -3.4 + 0.4 * 0.9 * -100 < -3.4 + 0.4 * 0.9 * 10 < high < 5
     assert ends(st.solve(model, 1)) == (-math.inf, math.inf)
 
 
@@ -126,8 +126,18 @@ def test_h11_with_no_next_state_at_all():
     model = st.estimate(
         log | {"reward": [1] * 600 + [-10] * 401, "terminated": [True] * 600 + [False] * 401}
     )
-    assert (model.reward("bet", "a"), model.counts.sum()) == pytest.approx((-3.4, 600))
+    assert (model.reward("bet", "a"), model.counts.sum()) == pytest.approx((-3.4, 1000))
+    assert ends(st.solve(model, 1)) == (-math.inf, math.inf)
     assert (model.actions_in("bet"), "left out 1 row" in model.notes[-1]) == (("a",), True)
+
+
+@pytest.mark.parametrize("next_state", [True, False])
+def test_a_last_row_that_goes_on_counts_against_ending(next_state):
+    """Half of the episodes end at each step, and all are cut off after two."""
+    log = {"id": [0, 1, 2, 2, 3, 3], "state": "s", "action": "a", "reward": 1}
+    log["terminated"] = [True, True, False, True, False, False]
+    log |= {"next_state": [None, None, "s", None, "s", None]} if next_state else {}
+    assert st.solve(st.estimate(log), 1).start_value == pytest.approx(2)
 
 
 @pytest.mark.parametrize("cut", [["far"], ["far", "far", "far"]])

@@ -188,3 +188,8 @@ def test_a_free_cycle_does_not_keep_a_lucky_q():
 def test_runs_that_all_succeed_leave_room_for_one_that_fails():
     found = st.learn(corridor(2), "sarsa", discount=1, episodes=50, runs=4).mean_loss
     assert found[:3] == pytest.approx((0, 0, 1 - 0.025 ** (1 / 4)), abs=0.35)
+
+
+def test_h13_where_steps_cost_the_default_does_not_give_up_early():
+    cliff = st.examples.grid("............\n............\n............\nSXXXXXXXXXXG")
+    assert st.learn(cliff, discount=1, episodes=5000).loss == 0

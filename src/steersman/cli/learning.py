@@ -130,7 +130,7 @@ def learn(
         ),
     ] = "q-learning",
     policy: Policy = None,
-    episodes: Annotated[int | None, Option(help="How many: 10,000 to 100,000, by the job.")] = None,
+    episodes: Annotated[int | None, Option(help="How many. By default 10,000 or more.")] = None,
     horizon: Horizon = None,
     epsilon: Scheduled = None,
     temperature: Scheduled = None,

@@ -71,8 +71,8 @@ def only_steps(
 ) -> tuple[Names, LogRows, LogRows]:
     """A row with no next state is a terminal state, a step that ends, or one that was cut off.
 
-    Returns the states, the steps, and those that were cut off once their reward was known. With one
-    state a row, the reward in the last may only be filling its cell.
+    Returns the states, the steps, and those that were cut off once their reward was known. Where
+    ends are states with rows of their own, a last row says nothing of its step.
     """
     named = np.isin(rows.state, [states.index(name) for name in terminal or () if name != END])
     ends = rows.last & (named | _marked_as_ends(table, rows, named, terminal))
@@ -86,7 +86,9 @@ def only_steps(
         rows = rows._replace(successor=successor, terminated=rows.terminated | to_the_end)
         states = Names("state", (*states, END))
     unfinished = rows.last & ~ends & np.isfinite(rows.reward) & (acts | ("action" not in table))
-    unfinished &= "next_state" in table and (unfinished & pays).any()
+    # To keep the last steps that end, and not those that go on, would make episodes look shorter.
+    go_on = bool(to_the_end.any() or "next_state" in table) and "terminated" in table
+    unfinished &= go_on or ("next_state" in table and (unfinished & pays).any())
     if cut := np.count_nonzero(rows.last & ~ends & (acts | pays) & ~unfinished):
         table.note(f"left out the action and reward of {cut:,} row(s) that have no next state")
     if not (steps := ~rows.last | to_the_end).any():

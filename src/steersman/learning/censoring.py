@@ -74,19 +74,31 @@ class Censoring:
         return self._steps.filter(is_cut).with_columns(donor=state[latest[is_cut]])
 
 
-def with_rewards_of(unfinished: pl.DataFrame, outcomes: pl.DataFrame) -> tuple[pl.DataFrame, int]:
-    """The outcomes, with the rewards of steps that have no next state; and how many had no pair.
+def with_unfinished(
+    outcomes: pl.DataFrame, unfinished: pl.DataFrame, ends: Mask | None
+) -> tuple[pl.DataFrame, int]:
+    """The outcomes, with the steps that have no next state; and how many of those had no pair.
 
-    Those go on as the others of their pair did. They show no transition, so its count stays.
+    They go on as the others of their pair did. Given the `ends`, they are known to have led to none
+    of those. Otherwise they show nothing but their rewards, so the count of the pair stays.
     """
     if unfinished.is_empty():
         return outcomes, 0
     pair, unfinished = OUTCOME[:2], unfinished.cast(outcomes.select("s", "a").schema)
-    steps = unfinished.join(outcomes, pair, how="semi").with_columns(t=0, donor="s")
-    shared = _redistributed(steps, outcomes).cast(outcomes.select(OUTCOME).schema)
-    merged = pl.concat([outcomes.with_columns(seen="n"), shared], how="diagonal")
-    scaled = merged.with_columns(pl.col("n") * (pl.sum("seen") / pl.sum("n")).over(pair))
-    return scaled.drop("seen").group_by(OUTCOME).sum().sort(OUTCOME), len(unfinished) - len(steps)
+    steps = unfinished.join(outcomes, pair, how="semi").with_columns(t="s", donor="s")
+    lost = len(unfinished) - len(steps)
+    if ends is None:
+        merged = _joined(outcomes.with_columns(seen="n"), _redistributed(steps, outcomes))
+        scale = (pl.sum("seen") / pl.sum("n")).over(pair)
+        return merged.with_columns(pl.col("n") * scale).drop("seen"), lost
+    going = outcomes.filter(~ends[outcomes["t"].to_numpy()])
+    alike, unlike = steps.join(going, pair, how="semi"), steps.join(going, pair, how="anti")
+    cut = _redistributed(unlike, outcomes).with_columns(cut="n")
+    return _joined(outcomes, _redistributed(alike, going), cut), lost
+
+
+def _joined(*parts: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat(parts, how="diagonal_relaxed").group_by(OUTCOME).sum().sort(OUTCOME)
 
 
 def _graph(state: Integers, successor: Integers, n_states: int) -> Graph:

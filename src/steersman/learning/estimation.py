@@ -16,7 +16,7 @@ from steersman.core.intervals import UNBOUNDED, Limits
 from steersman.formats.log_rows import END
 from steersman.formats.log_typos import refuse_typos
 from steersman.formats.logs import Log, read_log
-from steersman.learning.censoring import OUTCOME, Censoring, with_rewards_of
+from steersman.learning.censoring import OUTCOME, Censoring, with_unfinished
 from steersman.models.base import Model
 from steersman.models.draft import Draft
 from steersman.models.model import MDP, MRP
@@ -75,7 +75,9 @@ def of_log(
     kept[censoring.outcomes["s"].to_numpy()] = kept[censoring.outcomes["t"].to_numpy()] = True
     notes = (*log.table.notes, *_notes(log, censoring, names, ends, kept))
     unfinished = pl.DataFrame(dict(zip("sar", log.unfinished, strict=True)))
-    outcomes, lost = with_rewards_of(unfinished, censoring.outcomes)
+    outcomes, lost = with_unfinished(
+        censoring.outcomes, unfinished, ends if "terminated" in log.table else None
+    )
     if lost:
         notes += (f"left out {lost:,} row(s) whose state and action never have a next state",)
     draft = replace(_draft(log, outcomes, names, kept), notes=notes)

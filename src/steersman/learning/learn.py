@@ -1,7 +1,7 @@
 """`learn`: a policy from episodes alone."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,11 +24,12 @@ from steersman.learning.sources import (
     environment,
     is_environment,
 )
+from steersman.learning.transitions import ENDED
 from steersman.models.model import MDP
 from steersman.planning import arguments
 
 MAX_NUMBERS = 500_000_000  # runs × (episodes + pairs + horizon)
-PILOT = 100  # episodes, which show how long they are
+PILOT = 100  # episodes, which show how long they are and what they pay
 
 
 def learn(
@@ -53,7 +54,7 @@ def learn(
         source: An MDP, or a Gymnasium environment with Discrete or Tuple observations. Only the
             actions in its `info["action_mask"]`, if it gives one, are taken.
         method: "monte-carlo", "sarsa", "expected-sarsa" or "q-learning". At discount 1, with no
-            `epsilon`, `temperature` or `step`, the last is double Q-learning.
+            `epsilon`, `temperature` or `step`, the last is double if most steps pay nothing.
         discount: γ, from 0 to 1.
         episodes: How many to learn from: 100,000, or 30,000 in an environment, which is slower.
             At discount 1 the latter is 50,000, and with over 10 actions both grow, up to 25 times.
@@ -87,9 +88,11 @@ def learn(
     else:
         raise InputError("an MRP has no actions to learn; `predict` learns its values")
     horizon = checked_horizon(origin, horizon)
+    same: dict[str, Any] = {"horizon": horizon, "minimize": minimize, "reward": reward}
+    pilot = cache(
+        partial(learn, source, "sarsa", discount=1, episodes=PILOT, progress=False, **same)
+    )
     if episodes is None:
-        same: dict[str, Any] = {"horizon": horizon, "minimize": minimize, "reward": reward}
-        pilot = partial(learn, source, name, discount=1, episodes=PILOT, progress=False, **same)
         episodes = _usual_episodes(origin, gamma, pilot)
     out = room(origin, episodes, runs, horizon)
     if epsilon is not None and temperature is not None:
@@ -105,7 +108,8 @@ def learn(
     softly, episodes = temperature is not None, out.rewards.shape[1]
     schedules = schedule(temperature or exploring, episodes), schedule(step or 0.0, episodes)
     by_default = epsilon is None and temperature is None and step is None
-    rule = DoubleQLearning if (name, gamma) == ("q-learning", 1) and by_default else RULES[name]
+    is_double = (name, gamma) == ("q-learning", 1) and by_default and _has_free_steps(pilot())
+    rule = DoubleQLearning if is_double else RULES[name]
     first = rule(origin.state_ptr, gamma, horizon, sign, schedules[0], softly, schedules[1])
     learners = [live(first)[0] for _ in out.rewards]
     with Progress(progress) as shown:
@@ -128,6 +132,13 @@ def _usual_episodes(source: Source, discount: float, pilot: Callable[[], Learnt]
         return usual
     length = max(pilot().visits.sum() / PILOT, 1)
     return round(max(min(wanted, source.step_budget / 2 / length), usual))
+
+
+def _has_free_steps(pilot: Learnt) -> bool:
+    """Whether most that go on pay nothing. Where they cost, no cycle builds up a bias."""
+    seen = pilot._transitions[0]
+    going = seen.counts * (seen.successors != ENDED)
+    return bool(2 * going[seen.rewards == 0].sum() >= going.sum())
 
 
 def _usual_epsilon(source: Source, discount: float) -> LinearDecay:

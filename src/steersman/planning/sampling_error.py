@@ -54,7 +54,9 @@ def sampling_error(solution: Solution) -> SamplingError | None:
     influence = Influence(solution, model.counts)
     sides = [_Side(-1, 0, 0), _Side(1, 1, 1)] if criterion.kind == "reach" else _sides(influence)
     biases, ends, remedies = optimism(influence, solution), [], []
-    for side, bias in zip(sides, biases, strict=True):
+    for side, opposite, bias in zip(sides, sides[::-1], biases, strict=True):
+        # A choice that pushes the estimate to its limit also shrinks the noise that is seen.
+        bias *= 1 + bias / max(opposite.value - opposite.sign * value, bias, 1e-300)
         margin, hidden = _margin(influence, side), _hidden(influence, side)
         room = max(side.value - side.sign * value, 0.0)
         distance = min(margin + bias + hidden + solution.start_error, room)
