@@ -3,7 +3,7 @@ FROM ?= $$away/*.whl
 QVBS ?= ../shared/data/qvbs
 BIN := .venv/bin
 
-.PHONY: demo test lint installs bench ordinary
+.PHONY: demo test lint installs bench ordinary coverage
 
 demo: .venv/ready
 	$(BIN)/steersman solve examples/machine.csv --discount 0.95 --start new
@@ -43,6 +43,9 @@ bench: .venv-bench/ready
 
 ordinary: .venv/ready
 	$(BIN)/python benchmarks/ordinary_models.py
+
+coverage: .venv/ready
+	$(BIN)/python benchmarks/intervals.py
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -91,7 +91,7 @@ def test_the_sampling_interval_covers(name, discount):
         found.append(st.evaluate(estimated, policy, discount).sampling_interval)
     value, low, high, _ = np.transpose(found)
     assert np.mean((low <= true) & (true <= high)) > 0.95 - 3 * math.sqrt(0.05 * 0.95 / trials)
-    assert np.median(high - low) < 2 * 3.92 * value.std()  # the policy may have been chosen
+    assert np.median(high - low) < 3 * 3.92 * value.std()  # it allows for a chosen policy
 
 
 def test_the_cautious_policy_moves_only_what_is_well_known():

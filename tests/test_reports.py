@@ -79,7 +79,7 @@ def test_reports_in_a_browser(command, tmp_path, monkeypatch):
         assert command(*job, "--report", f"{number}.html").code == 0
     solve, compare, status, assess = pages = in_a_browser(tmp_path, [f"{n}.html" for n in range(4)])
 
-    for page, pictures in zip(pages, (3, 3, 1, 1), strict=True):
+    for page, pictures in zip(pages, (3, 3, 2, 1), strict=True):
         assert BOLD in page["text"]
         assert (page["injected"], page["fetched"], page["overflow"]) == (0, 0, 0)
         assert [width > 100 for width in page["pictures"]] == [True] * pictures

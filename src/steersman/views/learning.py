@@ -1,7 +1,5 @@
 """What was learnt or estimated, as frames and as text."""
 
-import math
-
 import numpy as np
 import polars as pl
 
@@ -53,9 +51,7 @@ def learnt_page(learnt: Learnt) -> Page:
         )
     else:
         over_runs = f"; {learnt.mean_loss} over the runs" if runs > 1 else ""
-        over_runs += ", of which more would bound it" * (
-            "inf" in over_runs and learnt.loss < math.inf
-        )
+        over_runs += ", and more runs would bound that" * over_runs.endswith("inf) over the runs")
         best = f"the optimum's {learnt.optimum.start_value:.6g}"
         facts.append(("Loss", f"{learnt.loss:.4g} from the start, against {best}{over_runs}"))
     means = np.array([part.mean() for part in np.array_split(curve, min(STRETCHES, len(curve)))])
