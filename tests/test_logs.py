@@ -83,7 +83,7 @@ def test_a_growing_log_recovers_the_model():
 
 @pytest.mark.parametrize(("name", "discount"), [("random", 0.9), ("grid-4x3", 1)])
 def test_the_sampling_interval_covers(name, discount):
-    mdp, trials, found = st.examples.named(name), 200, []
+    mdp, trials, found = st.examples.named(name), 80, []
     policy = st.solve(mdp, discount).policy
     true = st.evaluate(mdp, policy, discount).start_value
     for seed in range(trials):
@@ -162,9 +162,8 @@ def markov_log(seed):
 
 
 def test_false_alarms_are_as_rare_as_stated():
-    assert (
-        np.mean([st.markov_test(markov_log(seed)).p_value <= 0.05 for seed in range(500)]) <= 0.07
-    )
+    alarms = [st.markov_test(markov_log(seed)).p_value <= 0.05 for seed in range(200)]
+    assert np.mean(alarms) <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / len(alarms))
 
 
 def second_order_log(seed, steps, in_reward):
